@@ -54,9 +54,7 @@ def is_fused(policy: Policy, device: torch.device) -> bool:
     return policy.body.dense and device.type == "cpu"
 
 
-def make_actor(policy: Policy, rng: np.random.Generator) -> Actor:
-    """A dense policy acts on the CPU wherever it learns: a few rows are not worth the trip."""
-    device = CPU if policy.body.dense else policy.head.weight.device
+def make_actor(policy: Policy, rng: np.random.Generator, device: torch.device = CPU) -> Actor:
     return Actor(policy, device, is_fused(policy, device), rng)
 
 

@@ -15,7 +15,8 @@ from paceline.results.live import BehaviorProgress, Progress
 from paceline.results.statistics import LATEST, Statistics
 from paceline.training.collector import Collector, Lane
 from paceline.training.curriculum import Curriculum
-from paceline.training.roles import Role, open_lane, open_role
+from paceline.training.lanes import open_lane
+from paceline.training.roles import Role, open_role
 from paceline.training.selfplay import League
 from paceline.wire.channels import engine_frames, read_stats
 

@@ -8,18 +8,13 @@ from threading import Event
 import numpy as np
 import torch
 
-from paceline.algorithms.routes import choose_device, is_fused, make_actor, make_learner
-from paceline.config.settings import BehaviorSettings
-from paceline.core.errors import ConfigError
+from paceline.algorithms.routes import CPU, choose_device, is_fused, make_learner
 from paceline.core.spec import Behavior, Spec
 from paceline.core.system import cores
-from paceline.experience.recorder import Recorder
-from paceline.players.cameras import CameraWatch
 from paceline.results.checkpoints import Checkpoints
 from paceline.results.folder import RunFolder
 from paceline.results.models import check_exportable
 from paceline.results.statistics import Statistics
-from paceline.training.collector import Lane
 from paceline.training.keeper import Keeper
 from paceline.training.selfplay import League
 from paceline.training.state import restore
@@ -35,6 +30,7 @@ class Role:
     trainer: Trainer
     keeper: Keeper
     rng: np.random.Generator
+    acting: torch.device
     finished_before: bool  # it was resumed past max_steps
 
 
@@ -75,38 +71,12 @@ def open_role(
         keeper.exporter(trainer.snapshot)()  # a failure must not wait for the end
         statistics.describe(name, settings)
     route = "fused kernels" if is_fused(learner.policy, device) else "PyTorch"
-    logger.info("%s: %s. %s on %s, through %s.", name, _describe(spec), settings.trainer_type.upper(), device, route)
-    return Role(trainer, keeper, rng, finished_before=step > settings.max_steps and not run.inference)
+    logger.info("%s: %s. %s on %s, through %s.", name, describe(spec), settings.trainer_type.upper(), device, route)
+    acting = CPU if learner.policy.body.dense else device
+    return Role(trainer, keeper, rng, acting, finished_before=step > settings.max_steps and not run.inference)
 
 
-def open_lane(behavior: Behavior, role: Role, players: int) -> Lane:
-    trainer = role.trainer
-    policy = trainer.learner.policy
-    if behavior.spec != policy.spec and _describe(behavior.spec) != _describe(policy.spec):
-        raise ConfigError(
-            f"The teams of {behavior.name} differ: team {behavior.team} has {_describe(behavior.spec)}, but another "
-            f"has {_describe(policy.spec)}. Give them different Behavior Names in Unity."
-        )
-    trainer.settle()
-    recorder = _recorder(policy.spec, trainer.settings, players, len(trainer.lanes))
-    lane = Lane(
-        behavior,
-        make_actor(policy, role.rng.spawn(1)[0]),
-        recorder,
-        CameraWatch(behavior),
-        bool(policy.body.memory_size),
-    )
-    trainer.lanes.append(lane)
-    return lane
-
-
-def _recorder(spec: Spec, settings: BehaviorSettings, players: int, number: int) -> Recorder:
-    memory = settings.network_settings.memory
-    size, length = (memory.memory_size, memory.sequence_length) if memory else (0, 1)
-    return Recorder(spec, players, settings.time_horizon, size, length, number)
-
-
-def _describe(spec: Spec) -> str:
+def describe(spec: Spec) -> str:
     sensors = ", ".join("x".join(map(str, sensor.shape)) + " PNG" * sensor.png for sensor in spec.sensors)
     actions = [f"{spec.continuous} continuous"] * bool(spec.continuous)
     actions += [f"branches {list(spec.branches)}"] * bool(spec.branches)
