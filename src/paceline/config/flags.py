@@ -40,6 +40,7 @@ PLACEHOLDERS = {
     "display": "DISPLAY",
     "package_version": "VERSION",
     "sync": "URL",
+    "ray": "ADDRESS",
 }
 REMOVED = ("--torch", "--tensorflow")
 # Switches that stand for settings.

@@ -177,6 +177,12 @@ class PacelineSettings(Model):
     checkpoint_minutes: Positive = Field(default=10.0, description="the longest time between two checkpoints")
     sync: FilePath | None = Field(default=None, description="mirror the results to this folder or fsspec URL")
     wandb: bool = Field(default=False, description="also log to Weights & Biases")
+    ray: str | None = Field(
+        default=None, description="play on a Ray cluster: HOST:PORT of its head, auto, or local for a private one"
+    )
+    collectors: Count | None = Field(
+        default=None, description="with --ray, the processes that share the players. Without it, a number is chosen"
+    )
     lesson: Natural | None = Field(default=None, description="the lesson in which every curriculum starts, from 0")
 
     @field_validator("display")
@@ -185,6 +191,15 @@ class PacelineSettings(Model):
         if not re.fullmatch(r"auto|none|xvfb|xorg|:\d+(\.\d+)?", display):
             raise ValueError("expected auto, none, xvfb, xorg, or a display such as :0")
         return display
+
+    @field_validator("ray")
+    @classmethod
+    def _check_address(cls, address: str | None) -> str | None:
+        if address is None or address.lower() in ("local", "auto"):
+            return address and address.lower()
+        if not (parts := re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):(\d+)", address)) or not 0 < int(parts[2]) < 2**16:
+            raise ValueError("expected local, auto, or the head's HOST:PORT, as in 10.0.0.5:6379")
+        return address
 
     @field_validator("package_version")
     @classmethod
