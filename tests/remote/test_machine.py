@@ -11,7 +11,7 @@ import cloud_mocks as mocks
 import pytest
 from cloud_machines import until
 
-from paceline.core.system import Child
+from paceline.core.children import Child
 from paceline.remote import request
 from paceline.remote.agent.layout import RESULTS
 from paceline.remote.places import open_run

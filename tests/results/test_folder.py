@@ -12,8 +12,8 @@ from saved_runs import checkpoints_of, save, settings_in, train, tree
 
 from paceline.config.load import load_settings
 from paceline.core.errors import ConfigError, PlayerError, ResultsError
-from paceline.results.files import file_name, without_secrets
 from paceline.results.folder import open_run
+from paceline.results.names import file_name, without_secrets
 
 
 def fail_to_start(settings):

@@ -51,9 +51,10 @@ def _sensor(text: str) -> Sensor:
 
 
 def run(args: argparse.Namespace) -> int:
-    from paceline.results.files import file_name, write_whole
+    from paceline.core.files import write_whole
     from paceline.results.model_file import interface_of, read_model
     from paceline.results.models import check_exportable, export_model
+    from paceline.results.names import file_name
     from paceline.results.policies import behavior_sources, load_policy
 
     sources = behavior_sources(user_path(args.checkpoint))

@@ -132,7 +132,7 @@ def _changes(settings: RunSettings, findings: "Findings") -> dict[str, Any]:
 
 
 def _write(args: argparse.Namespace, settings: RunSettings, changes: dict[str, Any], target: Path) -> None:
-    from paceline.results.files import write_whole
+    from paceline.core.files import write_whole
     from paceline.studies.tune.copies import tuned_config
 
     write_whole(target, tuned_config(user_path(args.config) if args.config else None, settings, changes))

@@ -1,7 +1,6 @@
 """A replay buffer on disk: a NumPy archive of chunks, each written and read by itself so that memory stays low."""
 
 import logging
-import os
 import zipfile
 from collections.abc import Iterator
 from dataclasses import fields
@@ -11,6 +10,7 @@ from typing import BinaryIO
 import numpy as np
 
 from paceline.core.errors import ResultsError
+from paceline.core.files import replacing
 from paceline.experience.replay import Replay
 from paceline.experience.tape import NO_ROW, Tape
 from paceline.experience.upstream_replay import UPSTREAM_NAME, upstream_chunks
@@ -29,20 +29,11 @@ def _names(tape: Tape) -> list[str]:
 
 def write_replay(folder: Path, replay: Replay) -> None:
     """The earlier file stays until the new one is whole. A checkpoint is good without it, so failing only warns."""
-    partial = folder / f"{NAME}.partial"
     try:
-        with partial.open("wb") as file:
+        with replacing(folder / NAME) as file:
             _write_archive(file, replay)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(folder / NAME)
-    except OSError as error:
-        logger.warning(
-            "Cannot save the replay buffer in %s: %s. Free some space there, or turn save_replay_buffer off.",
-            *(folder, error.strerror),
-        )
-    finally:
-        partial.unlink(missing_ok=True)
+    except ResultsError as error:
+        logger.warning("%s Training goes on, and `save_replay_buffer: false` leaves this file out.", error)
 
 
 def _write_archive(file: BinaryIO, replay: Replay) -> None:

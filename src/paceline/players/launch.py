@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from paceline.config.settings import RunSettings
+from paceline.core.children import Child
 from paceline.core.errors import PlayerError
-from paceline.core.system import Child
 from paceline.players import diagnosis
 from paceline.players.builds import prepare_build, reads_old_port_flag
 from paceline.players.logs import LaunchLog, set_aside

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from paceline.core import system
+from paceline.core.children import Child
 from paceline.core.errors import PlayerError
 from paceline.players import diagnosis, glx
 from paceline.players.cards import DEPTH, HEIGHT, WIDTH, Card, nvidia_cards, xorg_conf
@@ -60,7 +61,7 @@ def _server(name: str, flags: list[str], folder: Path, remedy: str) -> Iterator[
     folder.mkdir(parents=True, exist_ok=True)
     log, number = folder / f"{name}.out", folder / f"{name}.display"
     with log.open("wb") as errors, number.open("wb") as output:
-        server = system.Child([program, _free_display(), *COMMON_FLAGS, *flags], os.environ, errors, output)
+        server = Child([program, _free_display(), *COMMON_FLAGS, *flags], os.environ, errors, output)
     try:
         display = _wait_for_glx(server, number)
         if not display:
@@ -86,7 +87,7 @@ def _free_display() -> str:
             return f":{number}"
 
 
-def _wait_for_glx(server: system.Child, number: Path) -> glx.Display | None:
+def _wait_for_glx(server: Child, number: Path) -> glx.Display | None:
     """The server writes its number once it takes connections. GLX can take longer still."""
     deadline = time.monotonic() + START_SECONDS
     while server.wait(0.02) is None and time.monotonic() < deadline:

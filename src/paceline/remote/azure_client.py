@@ -11,7 +11,7 @@ from typing import Any
 from paceline.remote.agent.layout import PIECES
 from paceline.remote.provider import wait_until
 from paceline.remote.record import TAG, CloudError
-from paceline.results.files import without_secrets
+from paceline.results.names import without_secrets
 
 ENDPOINT = "https://management.azure.com"
 RESOURCES = "2022-09-01"  # the API version for groups, providers and deployments

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from paceline.core.system import Child
+from paceline.core.children import Child
 from paceline.remote.agent import transfer
 from paceline.remote.homing import mirror_of
 from paceline.remote.record import CloudError

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ResultsError
+from paceline.core.files import write_whole, writing
 from paceline.remote.agent import transfer
 from paceline.remote.provider import Store
 from paceline.remote.record import CloudError, Record
 from paceline.results import layout
-from paceline.results.files import file_name, write_whole, writing
 from paceline.results.folder import locked, resumes
+from paceline.results.names import file_name
 from paceline.results.replaced import Replacement
 from paceline.results.status import read_status
 

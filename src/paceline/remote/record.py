@@ -12,7 +12,7 @@ import platformdirs
 from pydantic import BaseModel, Field
 
 from paceline.core.errors import PacelineError
-from paceline.results.files import write_whole
+from paceline.core.files import write_whole
 
 FORMAT = 1
 NAME = r"paceline-[a-z0-9-]{1,24}-[0-9a-f]{12}"

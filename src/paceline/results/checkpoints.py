@@ -14,9 +14,10 @@ import torch
 from paceline import __version__
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import ResultsError
-from paceline.results.files import file_name, replacing, write_whole
+from paceline.core.files import replacing, write_whole
 from paceline.results.folder import RunFolder
 from paceline.results.layout import NEWEST, checkpoints_in
+from paceline.results.names import file_name
 from paceline.results.status import Saved
 
 logger = logging.getLogger(__name__)

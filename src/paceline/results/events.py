@@ -12,8 +12,9 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.types_pb2 import DT_STRING
 
-from paceline.results.files import file_name, writing
+from paceline.core.files import writing
 from paceline.results.layout import INFERENCE_EVENTS
+from paceline.results.names import file_name
 from paceline.results.summary import StatsAggregationMethod, StatsPropertyType, StatsSummary, StatsWriter, curves
 
 _BUCKETS = 30

@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from paceline.config.dump import as_yaml
 from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core.errors import ResultsError
+from paceline.core.files import PARTIAL, write_whole, writing
 from paceline.results import layout
-from paceline.results.files import PARTIAL, file_name, without_secrets, write_whole, writing
+from paceline.results.names import file_name, without_secrets
 from paceline.results.replaced import Replacement, show_events
 from paceline.results.status import Status, read_status
 

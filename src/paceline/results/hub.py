@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from paceline.core.errors import ConfigError, PacelineError, ResultsError
-from paceline.results.files import PARTIAL
+from paceline.core.files import PARTIAL
 
 _CARD = """---
 {metadata}---

@@ -4,7 +4,7 @@ import re
 from pathlib import Path, PureWindowsPath
 
 from paceline.core.errors import ConfigError
-from paceline.results.files import PARTIAL
+from paceline.core.files import PARTIAL
 
 # Inside a run's folder.
 CONFIGURATION = "configuration.yaml"

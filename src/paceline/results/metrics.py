@@ -5,7 +5,7 @@ import io
 import time
 from pathlib import Path
 
-from paceline.results.files import write_whole, writing
+from paceline.core.files import write_whole, writing
 from paceline.results.summary import StatsSummary, StatsWriter, curves
 
 FIRST_COLUMNS = ("behavior", "step", "time")

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
+from paceline.core.files import PARTIAL
 from paceline.results import layout
-from paceline.results.files import PARTIAL, file_name, without_secrets
+from paceline.results.names import file_name, without_secrets
 from paceline.results.status import parse_status, read_status
 from paceline.results.store import Store
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, RootModel
 
 from paceline import __version__
 from paceline.core.errors import ResultsError
-from paceline.results.files import write_json
+from paceline.core.files import write_json
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,9 @@ from fsspec.core import url_to_fs
 from fsspec.implementations.local import LocalFileSystem
 
 from paceline.core.errors import ConfigError
+from paceline.core.files import PARTIAL
 from paceline.results import layout
-from paceline.results.files import PARTIAL, file_name, without_secrets
+from paceline.results.names import file_name, without_secrets
 from paceline.results.status import parse_status
 
 

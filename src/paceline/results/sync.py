@@ -13,9 +13,10 @@ from typing import TypeVar
 
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ConfigError, PacelineError, ResultsError
+from paceline.core.files import write_whole, writing
 from paceline.results import layout
-from paceline.results.files import without_secrets, write_whole, writing
 from paceline.results.mirror import Mirror
+from paceline.results.names import without_secrets
 from paceline.results.replaced import Replacement
 from paceline.results.status import read_status
 from paceline.results.store import Store

@@ -9,9 +9,10 @@ from importlib.metadata import version
 from typing import Any
 
 from paceline import __version__
-from paceline.results.files import without_secrets, write_json
+from paceline.core.files import write_json
 from paceline.results.folder import RunFolder
 from paceline.results.layout import TIMERS
+from paceline.results.names import without_secrets
 from paceline.results.status import UPSTREAM_VERSION
 
 

@@ -11,9 +11,9 @@ from paceline.core.errors import ResultsError
 from paceline.core.spec import Behavior, Spec
 from paceline.nets.onnx_format import Message, Model
 from paceline.results import layout
-from paceline.results.files import file_name
 from paceline.results.model_file import read_model
 from paceline.results.model_player import ModelPlayer
+from paceline.results.names import file_name
 from paceline.results.status import read_status
 from paceline.studies.episodes import Act, remembering
 

@@ -13,8 +13,9 @@ from pathlib import Path
 from paceline.config.dump import as_yaml
 from paceline.config.settings import RunSettings
 from paceline.core import system
+from paceline.core.children import Child
 from paceline.core.errors import ConfigError, ResultsError
-from paceline.results.files import writing
+from paceline.core.files import writing
 from paceline.studies.sweep.scores import final_score
 
 TRAINER = (sys.executable, "-m", "paceline", "train")
@@ -28,7 +29,7 @@ class Job:
     folder: Path  # the run's
     console: Path
     slot: int
-    child: system.Child
+    child: Child
     asked: float | None = None  # when it was asked to stop
 
     def ask_to_stop(self) -> None:
@@ -77,7 +78,7 @@ class Jobs:
             console.parent.mkdir(parents=True, exist_ok=True)
             output = console.open("wb")
         with output:
-            child = system.Child([*TRAINER, *words], environment, output)
+            child = Child([*TRAINER, *words], environment, output)
         self.running.append(Job(folder, console, slot, child))
         return self.running[-1]
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from paceline.config.dump import as_dict
 from paceline.core.errors import ResultsError
-from paceline.results.files import write_whole
+from paceline.core.files import write_whole
 from paceline.results.folder import locked
 from paceline.studies.sweep.plan import Sweep
 

@@ -13,9 +13,9 @@ from typing import Any
 from paceline.config.dump import as_yaml
 from paceline.config.settings import CheckpointSettings
 from paceline.core.errors import PacelineError, ResultsError
+from paceline.core.files import write_whole
 from paceline.core.system import stop_signals
 from paceline.results import layout
-from paceline.results.files import write_whole
 from paceline.studies.sweep.adviser import Adviser
 from paceline.studies.sweep.jobs import Job, Jobs, open_jobs
 from paceline.studies.sweep.plan import Sweep

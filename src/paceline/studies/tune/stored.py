@@ -9,9 +9,9 @@ from paceline.config.dump import as_dict
 from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core import system
 from paceline.core.errors import ResultsError
+from paceline.core.files import write_json
 from paceline.players.builds import prepare_build
 from paceline.players.notes import build_stamp, digest
-from paceline.results.files import write_json
 
 FORMAT = 1  # part of the file's name, so that another version's results are never read
 

@@ -1,11 +1,9 @@
-"""Files that are whole or absent whenever the process dies, and names that stay inside their folder."""
+"""Files that are whole or absent whenever the process dies."""
 
 import contextlib
 import errno
-import hashlib
 import json
 import os
-import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,21 +12,6 @@ from typing import BinaryIO
 from paceline.core.errors import ResultsError
 
 PARTIAL = ".partial"  # ends the name of a file that is still being written
-
-_UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]\Z')
-_TAKEN = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|run_logs|metrics\.csv|configuration\.yaml", re.IGNORECASE)
-_NAME_BYTES = 160  # most file systems take 255, and suffixes follow
-
-
-def file_name(text: str) -> str:
-    """`text` as one name that every system accepts. Ordinary names stay as they are, and different ones differ."""
-    name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", text) or "%"
-    if _TAKEN.fullmatch(name):
-        name = f"%{ord(name[0]):02X}{name[1:]}"
-    encoded = os.fsencode(name)
-    if len(encoded) > _NAME_BYTES:
-        name = f"{name[:32]}%{hashlib.sha256(encoded).hexdigest()[:16]}"
-    return name
 
 
 @contextlib.contextmanager
@@ -79,8 +62,3 @@ def _rename(source: Path, target: Path) -> None:
             return
         time.sleep(0.05)
     source.replace(target)
-
-
-def without_secrets(text: str) -> str:
-    """`text` without the passwords and queries of the URLs in it, fit for a log or a file that gets shared."""
-    return re.sub(r"(://[^\s?']*)\?[^\s']*", r"\1", re.sub(r"(://[^\s/:@]*):[^\s/]*@", r"\1@", text))
