@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import ray_clusters
 from filelock import FileLock
 from hypothesis import settings
 from support import ROOT, SHARED, lacking
@@ -62,6 +63,21 @@ def untouched_logger():
     logger = logging.getLogger("paceline")
     logger.handlers, logger.propagate = [], True
     logger.setLevel(logging.NOTSET)
+
+
+@pytest.fixture
+def offline_ray(monkeypatch):
+    """For `--ray local`. The test and the processes that it starts have only loopback, and a scratch HOME."""
+    with ray_clusters.offline_ray(monkeypatch) as scratch:
+        yield scratch
+
+
+@pytest.fixture
+def ray_cluster(offline_ray):
+    """A cluster with no node yet."""
+    cluster = ray_clusters.Cluster(offline_ray)
+    yield cluster
+    cluster.close()
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,69 @@
+"""Whether a node has the Paceline that this process has. Ray sends classes by name, so nothing less will do."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from paceline.cluster.errors import INSTALL, ClusterError
+
+Node = Mapping[str, Any]  # as `ray.nodes` gives it
+Version = tuple[str, str]  # the number, and a digest of the source: clones of different ages share a number
+
+
+def live_nodes() -> list[Node]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node_id, soft=False)
+
+
+def check_nodes() -> None:
+    """Refuse a cluster in which a node that offers cores is unfit."""
+    asked = [(node, ask_version(node)) for node in live_nodes() if node["Resources"].get("CPU")]
+    for node, answer in asked:
+        try:
+            check_version(node, ray.get(answer))
+        except ray.exceptions.RayError:  # it has just been lost, and is given no work
+            continue
+
+
+def ask_version(node: Node) -> "ray.ObjectRef[Version | None]":
+    task = ray.remote(_finder()).options(num_cpus=0, max_retries=0, scheduling_strategy=on_node(node["NodeID"]))
+    return task.remote()
+
+
+def check_version(node: Node, there: Version | None) -> None:
+    if there == (here := _finder()()):
+        return
+    assert here is not None
+    if there is None:
+        fault = "has no Paceline in the Python that runs Ray"
+    elif there[0] == here[0]:
+        fault = f"has a Paceline {there[0]} whose code differs from this machine's"
+    else:
+        fault = f"has Paceline {there[0]}, and this machine has {here[0]}"
+    raise ClusterError(
+        f"The node {node['NodeManagerAddress']} {fault}. Copy this machine's clone to it, and run there: {INSTALL}"
+    )
+
+
+def _finder() -> Callable[[], Version | None]:
+    """A nested function travels whole, so it runs where there is no Paceline."""
+
+    def find() -> Version | None:
+        import hashlib
+        from pathlib import Path
+
+        try:
+            import paceline
+
+            number, top = paceline.__version__, Path(paceline.__file__).parent
+        except (ImportError, AttributeError):  # a folder of that name, such as a clone, imports as an empty package
+            return None
+        sources = sorted(top.rglob("*.py"), key=Path.as_posix)
+        return number, hashlib.sha256(b"".join(path.read_bytes().replace(b"\r", b"") for path in sources)).hexdigest()
+
+    return find
