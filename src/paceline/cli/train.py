@@ -3,6 +3,7 @@
 import argparse
 
 from paceline.cli.common import count
+from paceline.config.fields import Auto
 from paceline.config.flags import add_flags, settings_from
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ConfigError
@@ -14,6 +15,7 @@ USES = """examples:
   paceline train config.yaml --env Game --run-id a --num-envs auto
   paceline train config.yaml --env Game --run-id a --resume
   paceline train config.yaml --env Game --run-id a --seeds 5
+  paceline train config.yaml --env Game --run-id a --num-envs 32 --ray auto
   paceline train config.yaml --run-id a        then press Play in the Editor
   paceline train config.yaml --env Game --set behaviors.Ball.hyperparameters.beta=0.01
 
@@ -41,6 +43,10 @@ def settings_of(args: argparse.Namespace) -> RunSettings:
 
 def run(args: argparse.Namespace) -> int:
     settings = settings_of(args)
+    if settings.paceline.ray and args.seeds:
+        raise ConfigError("--seeds runs on this machine only. Leave out --ray, or spread runs with `paceline sweep`.")
+    if settings.paceline.ray and isinstance(settings.env_settings.num_envs, Auto):
+        raise ConfigError("--num-envs auto times this machine only. With --ray, give the run's total of players.")
 
     from paceline.studies.tune.auto import with_players
     from paceline.training.run import train
@@ -51,5 +57,10 @@ def run(args: argparse.Namespace) -> int:
         from paceline.studies.sweep.seeds import train_seeds
 
         return 0 if train_seeds(settings, args.seeds, args.example) else 1
-    train(settings, command)
+    if settings.paceline.ray:
+        from paceline.cluster.collectors import connect_collectors
+
+        train(settings, command, collectors=connect_collectors)
+    else:
+        train(settings, command)
     return 0

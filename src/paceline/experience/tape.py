@@ -16,7 +16,7 @@ class Tape:
 
     A *chunk* is a tape that stands alone, as learners and demonstrations use them. Each of its trajectories is a
     run of neighbouring steps (`next` is the row below) followed by one row that is no step: the ending, or the
-    observation to bootstrap from. Rows that serve only as groupmates come last.
+    observation to bootstrap from. Rows that serve only as groupmates lie outside the trajectories.
     """
 
     observations: list[Array]  # per sensor [n, *shape], of the sensor's dtype
@@ -99,6 +99,15 @@ def paste(tape: Tape, at: int, chunk: Tape) -> None:
     if tape.mates.size:
         tape.mates[rows] = NO_ROW
         tape.mates[rows, : chunk.mates.shape[1]] = np.where(chunk.mates == NO_ROW, NO_ROW, chunk.mates + at)
+
+
+def joined(chunks: list[Tape]) -> Tape:
+    """The chunks one after the other, as a copy. Each keeps its groupmates' rows at its own end."""
+    whole, at = grown(chunks[0], sum(map(len, chunks))), len(chunks[0])
+    for chunk in chunks[1:]:
+        paste(whole, at, chunk)
+        at += len(chunk)
+    return whole
 
 
 def chunk_of(tape: Tape, rows: Array, steps: Array) -> Tape:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -36,7 +37,7 @@ CLOSE_SECONDS = 3.0
 @dataclass(slots=True)
 class Round:
     players: list[int]  # they wait for `answer`
-    steps: list[Steps]  # one for each behavior that has records
+    steps: list[Steps]  # one for each behavior that has records, in the order of their keys
     restarted: list[int]  # players whose earlier agents are all gone
     side: list[tuple[int, bytes]]  # side-channel data, by player
     editor_stopped: bool = False
@@ -135,6 +136,8 @@ class Pool:
             else:
                 self._take_other(seat, link)
         self._decode(this, pieces)
+        if len(this.steps) > 1:  # a protobuf map has no order, and a seed must repeat a run
+            this.steps.sort(key=attrgetter("behavior"))
         if self._gone:
             this.restarted, self._gone = self._gone, []
             this.editor_stopped, self._editor_stopped = self._editor_stopped, False

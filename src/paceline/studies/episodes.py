@@ -103,7 +103,6 @@ class _Play:
     rounds: int = 0
 
     def take(self, ready: Round) -> dict[str, Actions]:
-        ready.steps.sort(key=lambda steps: steps.behavior)  # a protobuf map has no order, and teams' shares follow it
         self.clocks[ready.players] += 1
         self.rounds += 1
         for tally in self.tallies.values():

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from paceline.config.settings import BehaviorSettings, PPOSettings
-from paceline.experience.recorder import Recorder
+from paceline.training.hosts import Stock
 
 logger = logging.getLogger(__name__)
 
@@ -21,8 +21,11 @@ class Cutter:
         self._name, self._settings, self._cut_steps = name, settings, cut_steps
         self._quiet = not isinstance(settings.hyperparameters, PPOSettings)
 
-    def cut_if_due(self, recorders: Sequence[Recorder]) -> bool:
-        """Cut once open trajectories alone fill the buffer, and are long enough or hold a tenth of the run."""
+    def cut_if_due(self, recorders: Sequence[Stock]) -> bool:
+        """Cut once open trajectories alone fill the buffer, and are long enough or hold a tenth of the run.
+
+        True if that has closed them. Those of other processes close later, and fill the buffer when they arrive.
+        """
         held = sum(recorder.open_steps for recorder in recorders)
         if held < self._cut_steps:
             return False
@@ -31,9 +34,10 @@ class Cutter:
         if held < min(enough, self._settings.max_steps // 10):
             self._advise(agents, enough)
             return False
+        closed = sum(recorder.closed_steps for recorder in recorders)
         for recorder in recorders:
             recorder.cut()
-        return True
+        return sum(recorder.closed_steps for recorder in recorders) > closed
 
     def _advise(self, agents: int, enough: int) -> None:
         if not self._quiet:

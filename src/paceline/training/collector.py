@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from operator import attrgetter
 from time import perf_counter
 
-from paceline.algorithms.actor import Actor
+from paceline.algorithms.actor import Actor, Snapshot
 from paceline.core.spec import Behavior
 from paceline.experience.recorder import Episodes, Recorder
 from paceline.players.cameras import CameraWatch
 from paceline.players.pool import Pool, Round
+from paceline.training.hosts import Served
 
 
 @dataclass(slots=True, eq=False)
@@ -26,33 +26,41 @@ class Lane:
     decisions: int = 0
     episodes: Episodes | None = None  # that ended in its latest exchange
 
+    def load(self, snapshot: Snapshot) -> None:
+        self.actor.load(snapshot)
+
 
 class Collector:
-    def __init__(self, pool: Pool, open_lane: Callable[[Behavior], Lane]) -> None:
+    def __init__(self, pool: Pool, open_lane: Callable[[Behavior, int], Lane | None]) -> None:
+        """`open_lane` is told a player's agents. While it gives None, the round waits, and each `serve` asks again."""
         self.lanes: dict[str, Lane] = {}
         self.decisions = self.exchanges = 0
         self.game_seconds = self.acting_seconds = 0.0
         self._pool, self._open_lane = pool, open_lane
+        self._held: Round | None = None
 
-    def serve(self) -> Round:
+    def serve(self) -> Served:
         """One exchange with each ready player. The replies leave first, so recording overlaps the game's next step."""
         began = perf_counter()
-        ready = self._pool.poll()
+        ready, self._held = self._held or self._pool.poll(), None
         arrived = perf_counter()
         self.game_seconds += arrived - began
         if ready.restarted:
             for lane in self.lanes.values():
                 lane.recorder.forget(ready.restarted)
         if not ready.players:
-            return ready
+            return Served([], [], ready.side, ready.editor_stopped)
+        keys = []
+        for steps in ready.steps:
+            keys.append(key := steps.behavior)
+            if key not in self.lanes:
+                if (opened := self._open_lane(self._pool.behaviors[key], -(-len(steps) // len(ready.players)))) is None:
+                    self._held = ready
+                    return Served([], [], [])
+                self.lanes[key], arrived = opened, perf_counter()
 
-        if len(ready.steps) > 1:  # a protobuf map has no order, and a seed must repeat a run
-            ready.steps.sort(key=attrgetter("behavior"))
         actions, played = {}, []
         for steps in ready.steps:
-            if steps.behavior not in self.lanes:
-                self.lanes[steps.behavior] = self._open_lane(self._pool.behaviors[steps.behavior])
-                arrived = perf_counter()
             lane, decisions, memory = self.lanes[steps.behavior], None, None
             if steps.asking:
                 memory = lane.recorder.recall(steps) if lane.remembers else None
@@ -73,4 +81,4 @@ class Collector:
             self.decisions += steps.asking
         self.exchanges += 1
         self.acting_seconds += chosen - arrived + perf_counter() - answered
-        return ready
+        return Served(ready.players, keys, ready.side, ready.editor_stopped)

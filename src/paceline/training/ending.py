@@ -46,7 +46,7 @@ def finish(
         logger.info("Compiling limited the rate (%.0f s). Later runs are spared that.", compiling)
     elif trained:
         threaded = any(role.trainer.settings.threaded for role in loop.roles.values())
-        logger.info("%s", advice(outcome.seconds, editor, threaded))
+        logger.info("%s", advice(outcome.seconds, editor, threaded, bool(run.settings.paceline.ray)))
     return outcome
 
 

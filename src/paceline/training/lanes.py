@@ -1,37 +1,47 @@
 """Sets up what one team of a behavior needs, when its first agent shows up."""
 
+import numpy as np
+import torch
+
 from paceline.algorithms.routes import make_actor
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import ConfigError
-from paceline.core.spec import Behavior, Spec
+from paceline.core.spec import Behavior
 from paceline.experience.recorder import Recorder
+from paceline.nets.policy import Policy
 from paceline.players.cameras import CameraWatch
 from paceline.training.collector import Lane
 from paceline.training.roles import Role, describe
 
 
-def open_lane(behavior: Behavior, role: Role, players: int) -> Lane:
-    trainer = role.trainer
-    policy = trainer.learner.policy
-    if behavior.spec != policy.spec and describe(behavior.spec) != describe(policy.spec):
+def check_team(behavior: Behavior, role: Role) -> None:
+    spec = role.trainer.learner.policy.spec
+    if behavior.spec != spec and describe(behavior.spec) != describe(spec):
         raise ConfigError(
             f"The teams of {behavior.name} differ: team {behavior.team} has {describe(behavior.spec)}, but another "
-            f"has {describe(policy.spec)}. Give them different Behavior Names in Unity."
+            f"has {describe(spec)}. Give them different Behavior Names in Unity."
         )
+
+
+def local_lane(behavior: Behavior, role: Role, players: int) -> Lane:
+    """A lane in the learner's own process."""
+    trainer, rng = role.trainer, role.rng.spawn(1)[0]
     trainer.settle()
-    recorder = _recorder(policy.spec, trainer.settings, players, len(trainer.lanes))
-    lane = Lane(
-        behavior,
-        make_actor(policy, role.rng.spawn(1)[0], role.acting),
-        recorder,
-        CameraWatch(behavior),
-        bool(policy.body.memory_size),
-    )
-    trainer.lanes.append(lane)
-    return lane
+    return make_lane(behavior, trainer.learner.policy, trainer.settings, rng, role.acting, players, len(trainer.lanes))
 
 
-def _recorder(spec: Spec, settings: BehaviorSettings, players: int, number: int) -> Recorder:
+def make_lane(
+    behavior: Behavior,
+    policy: Policy,
+    settings: BehaviorSettings,
+    rng: np.random.Generator,
+    device: torch.device,
+    players: int,
+    number: int,
+) -> Lane:
+    """Lanes that feed one learner differ in `number`."""
     memory = settings.network_settings.memory
     size, length = (memory.memory_size, memory.sequence_length) if memory else (0, 1)
-    return Recorder(spec, players, settings.time_horizon, size, length, number)
+    recorder = Recorder(policy.spec, players, settings.time_horizon, size, length, number)
+    actor = make_actor(policy, rng, device)
+    return Lane(behavior, actor, recorder, CameraWatch(behavior), bool(policy.body.memory_size))

@@ -3,19 +3,22 @@
 import logging
 import math
 import time
+from collections.abc import Callable
+from functools import partial
 from threading import Event
 
 import numpy as np
 
 from paceline.algorithms.threads import library_threads
 from paceline.core.spec import Behavior
-from paceline.players.pool import Pool, Round
+from paceline.players.pool import Pool
 from paceline.results.folder import RunFolder
 from paceline.results.live import BehaviorProgress, Progress
 from paceline.results.statistics import LATEST, Statistics
-from paceline.training.collector import Collector, Lane
+from paceline.training.collector import Collector
 from paceline.training.curriculum import Curriculum
-from paceline.training.lanes import open_lane
+from paceline.training.hosts import AnyFeed, Collectors, Feed, Served
+from paceline.training.lanes import check_team, local_lane
 from paceline.training.roles import Role, open_role
 from paceline.training.selfplay import League
 from paceline.wire.channels import engine_frames, read_stats
@@ -26,12 +29,17 @@ CLOCK_SECONDS = 0.25  # between looks at whatever the clock decides
 
 
 class Loop:
-    def __init__(self, run: RunFolder, pool: Pool, statistics: Statistics, halt: Event) -> None:
+    def __init__(self, run: RunFolder, pool: Pool | Collectors, statistics: Statistics, halt: Event) -> None:
         settings = run.settings
         self.roles: dict[str, Role] = {}
-        self.collector = Collector(pool, self._open_lane)
+        self.collector: Collector | Collectors
+        if isinstance(pool, Pool):
+            make = partial(local_lane, players=settings.env_settings.num_envs)
+            self.collector = Collector(pool, lambda behavior, agents: self._open_lane(behavior, make, agents))
+        else:
+            self.collector, pool.opener = pool, self._open_lane
         self._run, self._pool, self._statistics, self._halt = run, pool, statistics, halt
-        self._seats: dict[str, tuple[Lane, Role]] = {}  # by wire key
+        self._seats: dict[str, tuple[Feed, Role]] = {}  # by wire key
         self._league = League(np.random.default_rng(settings.env_settings.seed % 2**32))
         self._curriculum = Curriculum(
             settings.environment_parameters, run.lessons, settings.env_settings.seed, settings.paceline.lesson
@@ -52,14 +60,14 @@ class Loop:
                     next_look = now + CLOCK_SECONDS
                     self._watch_clock(now)
 
-    def turn(self) -> Round:
+    def turn(self) -> Served:
         """Serve the players that are ready, and learn if that is due."""
-        ready = self.collector.serve()
-        for player, data in ready.side:
+        served = self.collector.serve()
+        for player, data in served.side:
             self._note_game_statistics(player, data)
-        for steps in ready.steps:
-            self._attend(*self._seats[steps.behavior])
-        return ready
+        for key in served.lanes:
+            self._attend(*self._seats[key])
+        return served
 
     def close(self) -> None:
         for role in self.roles.values():
@@ -102,7 +110,7 @@ class Loop:
         for name, role in () if self._run.inference else self.roles.items():
             logger.info("%s is saved, and its model is %s", name, role.keeper.checkpoints.last_model)
 
-    def _open_lane(self, behavior: Behavior) -> Lane:
+    def _open_lane(self, behavior: Behavior, make: Callable[[Behavior, Role], AnyFeed], agents: int = 1) -> AnyFeed:
         settings, name = self._run.settings, behavior.name
         if not self.roles:
             self.collector.game_seconds = 0.0  # the wait for a first record is start-up, or the user's
@@ -111,10 +119,15 @@ class Loop:
         if name not in self.roles:
             assert self._pool.hello is not None
             version = settings.paceline.package_version or self._pool.hello.package_version
-            self.roles[name] = open_role(behavior, self._run, self._statistics, self._league, version, self._halt)
+            batch = agents * settings.env_settings.num_envs
+            self.roles[name] = open_role(
+                behavior, self._run, self._statistics, self._league, version, self._halt, batch
+            )
             self._awaited.discard(name)
         role = self.roles[name]
-        lane = open_lane(behavior, role, settings.env_settings.num_envs)
+        check_team(behavior, role)
+        lane = make(behavior, role)
+        role.trainer.lanes.append(lane)
         self._seats[behavior.key] = lane, role
         if name in self._league.ladders:
             self._league.join(behavior.team)
@@ -124,7 +137,7 @@ class Loop:
         self._check_done()
         return lane
 
-    def _attend(self, lane: Lane, role: Role) -> None:
+    def _attend(self, lane: Feed, role: Role) -> None:
         trainer, episodes = role.trainer, lane.episodes
         if not lane.learning:
             if lane.recorder.closed_steps:
@@ -145,7 +158,7 @@ class Loop:
             role.keeper.follow()
             self._check_done()
 
-    def _follow_lessons(self, role: Role, lane: Lane) -> None:
+    def _follow_lessons(self, role: Role, lane: Feed) -> None:
         trainer, returns = role.trainer, lane.episodes.returns if lane.episodes else None
         if met := self._curriculum.advance(trainer.name, trainer.step / max(1, trainer.settings.max_steps), returns):
             for each in self.roles.values():
@@ -158,14 +171,14 @@ class Loop:
     def _greet(self) -> None:
         self._pool.greeting = engine_frames(self._run.settings.engine_settings) + self._curriculum.frames()
 
-    def _cast(self, lane: Lane, role: Role) -> None:
+    def _cast(self, lane: Feed, role: Role) -> None:
         """Make a self-play lane the learner, or give it an opponent's policy."""
         name, team = lane.behavior.name, lane.behavior.team
         lane.learning = team == self._league.learning
         self._league.ladders[name].latest = role.trainer.snapshot
-        lane.actor.load(role.trainer.snapshot if lane.learning else self._league.choose_opponent(name, team))
+        lane.load(role.trainer.snapshot if lane.learning else self._league.choose_opponent(name, team))
 
-    def _count_opponent(self, lane: Lane, role: Role) -> None:
+    def _count_opponent(self, lane: Feed, role: Role) -> None:
         name, steps = role.trainer.name, lane.recorder.closed_steps
         lane.recorder.discard()
         if self._league.is_forfeited(name, steps):

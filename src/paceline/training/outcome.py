@@ -53,11 +53,13 @@ def limit(seconds: dict[str, float]) -> tuple[str, str]:
     return part, f"{PARTS[part]} limited the rate ({share:.0%} of the time)"
 
 
-def advice(seconds: dict[str, float], editor: bool, threaded: bool) -> str:
+def advice(seconds: dict[str, float], editor: bool, threaded: bool, clustered: bool = False) -> str:
     """One line on what limited a run, and what to try."""
     part, start = limit(seconds)
     if part == "learning":
         return f"{start}: try {'' if threaded else '`threaded: true`, '}a larger batch_size or a smaller network."
+    if part == "acting" and clustered:
+        return f"{start}: try more collectors (--collectors), more agents in each player or a smaller network."
     if part == "acting":
         return f"{start}: try more agents in each player (--num-areas) or a smaller network."
     if editor:

@@ -22,6 +22,7 @@ from paceline.results.live import live_view
 from paceline.results.statistics import open_statistics
 from paceline.results.summary import StatsWriter
 from paceline.results.timers import Timers
+from paceline.training.hosts import Collectors, OpenCollectors
 from paceline.training.outcome import Outcome
 
 logger = logging.getLogger(__name__)
@@ -34,21 +35,30 @@ def train(
     command: list[str] | None = None,
     halt: Event | None = None,
     writers: Sequence[StatsWriter] = (),
+    collectors: OpenCollectors | None = None,
 ) -> Outcome:
-    """`command` launches a player in place of the build in the settings. Setting `halt` saves and ends the run."""
+    """`command` launches a player in place of the build in the settings. Setting `halt` saves and ends the run.
+
+    `collectors` runs the players in other processes, as `--ray` asks.
+    """
     settings, timers, halt = seeded(settings), Timers(), halt or Event()
     editor = not (command or settings.env_settings.env_path)
+    _check_host(settings, editor, collectors)
     check_settings(settings, editor)
     with contextlib.ExitStack() as stack:
         if hours := settings.paceline.max_hours:
             stack.callback(_alarm(3600 * hours, halt).cancel)
         run = stack.enter_context(open_run(settings))
-        launcher = stack.enter_context(game_launcher(run.settings, run.logs, command))
-        pool = stack.enter_context(Pool(settings, launcher, settings.env_settings.seed))
-        pool.start()
+        pool: Pool | Collectors
+        if collectors:
+            pool = stack.enter_context(collectors(settings, run.logs, command))
+        else:
+            launcher = stack.enter_context(game_launcher(run.settings, run.logs, command))
+            pool = stack.enter_context(Pool(settings, launcher, settings.env_settings.seed))
+            pool.start()
         # PyTorch takes as long to import as a player takes to start, so the two overlap.
         with _importing_pytorch(stack):
-            from paceline.algorithms.routes import checked_device
+            from paceline.algorithms.devices import checked_device
             from paceline.training.ending import finish
             from paceline.training.loop import Loop
 
@@ -124,6 +134,18 @@ def seeded(settings: RunSettings) -> RunSettings:
         return settings
     drawn = settings.env_settings.model_copy(update={"seed": secrets.randbelow(10000)})
     return settings.model_copy(update={"env_settings": drawn})
+
+
+def _check_host(settings: RunSettings, editor: bool, collectors: OpenCollectors | None) -> None:
+    options, players = settings.paceline, settings.env_settings.num_envs
+    if options.ray and not collectors:
+        raise ConfigError("Only the command `paceline train` trains on Ray. Use that, or leave out `paceline.ray`.")
+    if options.ray and editor:
+        raise ConfigError("--ray needs a build, since collectors cannot launch the Editor. Give --env BUILD.")
+    if options.collectors and not options.ray:
+        raise ConfigError("--collectors needs a cluster. For one on this machine, add --ray local.")
+    if options.collectors and options.collectors > players:
+        raise ConfigError(f"--collectors {options.collectors} needs as many players, but --num-envs is {players}.")
 
 
 def check_settings(settings: RunSettings, editor: bool) -> None:

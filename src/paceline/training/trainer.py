@@ -9,7 +9,7 @@ from paceline.algorithms.learner import Learner
 from paceline.config.settings import BehaviorSettings
 from paceline.results.statistics import Statistics
 from paceline.training.cadence import Cutter
-from paceline.training.collector import Lane
+from paceline.training.hosts import Feed
 from paceline.training.worker import Work, Worker
 
 
@@ -37,7 +37,7 @@ class Trainer:
         halt: Event,
     ) -> None:
         self.name, self.settings, self.learner, self.step = name, settings, learner, step
-        self.lanes: list[Lane] = []
+        self.lanes: list[Feed] = []
         self.snapshot = snapshot_of(learner.policy)
         self.effort = Effort()
         self.frozen = inference  # it plays on, but learns no more
@@ -51,6 +51,15 @@ class Trainer:
     @property
     def training(self) -> bool:
         return not self.frozen and self.step <= self.settings.max_steps
+
+    @property
+    def version(self) -> int:
+        """Of `snapshot`: how many updates this process has made to it."""
+        return self.effort.updates
+
+    def note_lag(self, updates: int) -> None:
+        """A collector has delivered what it played with a snapshot so many versions old."""
+        self._statistics.add(self.name, "Policy/Collector Lag", [updates])
 
     def advance(self) -> None:
         """Call after each exchange of a learning lane."""
@@ -98,7 +107,7 @@ class Trainer:
             self.snapshot = work.snapshot
             for lane in self.lanes:
                 if lane.learning:
-                    lane.actor.load(work.snapshot)
+                    lane.load(work.snapshot)
         for tag, values in work.report.stats.items():
             self._statistics.add(self.name, tag, values)
         effort = self.effort

@@ -1,0 +1,34 @@
+"""The way in for `paceline train --ray`. Ray is imported only when one of these is entered."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from paceline.cluster.connection import connected
+from paceline.config.settings import RunSettings
+from paceline.training.hosts import Collectors
+
+
+@contextlib.contextmanager
+def connect_collectors(settings: RunSettings, logs: Path, command: list[str] | None) -> Iterator[Collectors]:
+    """On the cluster that the settings name."""
+    assert settings.paceline.ray
+    with connected(settings.paceline.ray), open_collectors(settings, logs, command) as collectors:
+        yield collectors
+
+
+@contextlib.contextmanager
+def open_collectors(settings: RunSettings, logs: Path, command: list[str] | None) -> Iterator[Collectors]:
+    """On the cluster that this process is on. They begin to launch their players at once."""
+    from paceline.cluster.fleet import Fleet
+    from paceline.cluster.messages import Game
+    from paceline.cluster.placement import shares
+    from paceline.cluster.shipping import ship
+    from paceline.cluster.versions import live_nodes
+
+    build, results = settings.env_settings.env_path, settings.checkpoint_settings.results_dir
+    shipment = ship(build, results) if build and not command else None
+    nodes = [int(node["Resources"].get("CPU", 0)) for node in live_nodes()]
+    places = shares(settings.env_settings.num_envs, settings.paceline.collectors, nodes)
+    with contextlib.closing(Fleet(Game(settings, logs.absolute(), command, shipment), places)) as fleet:
+        yield fleet

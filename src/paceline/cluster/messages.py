@@ -1,0 +1,91 @@
+"""All that passes between the learner's process and a collector's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paceline.cluster.shipping import Shipment
+from paceline.config.settings import BehaviorSettings, RunSettings
+from paceline.core.spec import Behavior
+from paceline.core.steps import Array
+from paceline.experience.recorder import Episodes
+from paceline.experience.tape import Tape
+from paceline.wire.handshake import Hello
+
+if TYPE_CHECKING:
+    from paceline.nets.policy import Policy
+
+
+@dataclass(frozen=True)
+class Game:
+    """What a collector needs to launch its players."""
+
+    settings: RunSettings
+    logs: Path  # the run's own folder for them
+    command: list[str] | None  # of a built-in game
+    shipment: Shipment | None  # of a build
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a collector needs to open a lane."""
+
+    policy: Callable[[], "Policy"]
+    settings: BehaviorSettings
+    rng: np.random.Generator
+    number: int
+
+
+@dataclass
+class LaneOrder:
+    learning: bool
+    wanted: bool  # a learner takes its trajectories; otherwise they are only counted
+    quota: float  # decisions, after which the collector delivers
+    cut: bool
+    blueprint: Blueprint | None  # the first time
+    weights: Array | None  # if they have changed
+    buffers: tuple[Array, ...] | None  # if they or the weights have
+
+
+@dataclass
+class Order:
+    """For one stint of play."""
+
+    lanes: dict[str, LaneOrder]  # by wire key
+    greeting: bytes
+    side: bytes  # for every player
+    reset: bool
+
+
+@dataclass
+class Harvest:
+    """What one lane has gathered in a stint."""
+
+    chunk: Tape | None
+    closed_steps: int
+    padded_steps: int
+    open_steps: int
+    agents: int
+    grouped: bool
+    episodes: list[Episodes]
+    entropy: float
+    decisions: int
+
+
+@dataclass
+class Delivery:
+    """A collector's answer to any call."""
+
+    harvests: dict[str, Harvest] = field(default_factory=dict)  # by wire key
+    strangers: list[Behavior] = field(default_factory=list)  # play is held up until these have blueprints
+    players: list[int] = field(default_factory=list)  # that were answered, numbered over the whole run
+    side: list[tuple[int, bytes]] = field(default_factory=list)
+    decisions: int = 0
+    exchanges: int = 0
+    acting_share: float = 0.0  # of the stint's time; the rest is the game's
+    hello: Hello | None = None
+    lines: list[tuple[int, str]] = field(default_factory=list)  # what it has logged, with the levels
+    failure: Exception | None = None
