@@ -17,8 +17,7 @@ from unity_messages import Client, agent, brain, hello, request, step, zeros
 from paceline.config.settings import RunSettings
 from paceline.core.errors import PlayerError, ProtocolError
 from paceline.core.steps import ASKING, DONE, INTERRUPTED, Actions
-from paceline.players import lean
-from paceline.players import pool as pool_module
+from paceline.players import lean, lobby
 from paceline.players.launch import command_launcher
 from paceline.players.pool import Pool
 from paceline.players.transport import bind_loopback
@@ -45,7 +44,7 @@ def free_port():
 @pytest.fixture
 def open_pool(transport, tmp_path, monkeypatch):
     """`open_pool()` waits for the Editor. With a count of players, processes that only sleep hold their seats."""
-    monkeypatch.setattr(pool_module, "CLOSE_SECONDS", 0.05)
+    monkeypatch.setattr(lobby, "CLOSE_SECONDS", 0.05)
 
     def start(players=None, env=(), **own):
         own = {"transport": transport, "editor_port": free_port()} | own

@@ -1,21 +1,20 @@
 """The one loop that serves players: take whoever is ready, decode them together, answer each."""
 
 import contextlib
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from operator import attrgetter
 from time import monotonic
 from typing import Any
 
 from paceline.config.settings import RunSettings
 from paceline.core import system
-from paceline.core.errors import PlayerError, PlayerLeftError
 from paceline.core.spec import Behavior
 from paceline.core.steps import Actions, Array, Steps
 from paceline.players.cameras import has_cameras
 from paceline.players.launch import Launcher, Player
 from paceline.players.lean import LeanTransport
+from paceline.players.lobby import Lobby
 from paceline.players.seat import Seat
 from paceline.players.supervisor import Supervisor
 from paceline.players.transport import Link, Transport
@@ -23,15 +22,12 @@ from paceline.wire import decode, encode
 from paceline.wire.behaviors import Catalog
 from paceline.wire.decode import Decoder, MalformedError, Piece
 from paceline.wire.early import for_every_record
-from paceline.wire.handshake import Hello, check_version, parse, read_hello
+from paceline.wire.handshake import Hello, parse, read_hello
 from paceline.wire.scan import ENTRY, HEAD, read_outline
 from paceline.wire.schema import CLOSE, GO_ON
 
-logger = logging.getLogger(__name__)
-
 CHECK_SECONDS = 0.2  # between looks at the processes, and the longest that Ctrl-C may go unnoticed
 LONGEST_GAP = 0.5  # the most that the time between two looks counts toward a timeout: the rest was spent elsewhere
-CLOSE_SECONDS = 3.0
 
 
 @dataclass(slots=True)
@@ -57,20 +53,17 @@ class Pool:
         exact_images: bool = False,
         replacing: bool = True,
     ) -> None:
-        self._settings, self._seed, self._replacing = settings, seed, replacing
+        self._replacing = replacing
         self._catalog = Catalog(settings.paceline.image_layout, exact_images)
         self.behaviors: dict[str, Behavior] = self._catalog.behaviors
         self.samples: dict[str, Any] = self._catalog.samples
-        self.relayed_version: str | None = None  # a protocol that the caller speaks itself, through `relay`
-        self.hello: Hello | None = None
         self.greeting = b""  # side-channel data that each player gets before its first reset
         self._supervisor = None if launcher is None else Supervisor(launcher, settings.env_settings, replacing)
-        self._count = 1 if launcher is None else settings.env_settings.num_envs
-        self._transport = _open_transport(settings, self._count)
-        self._seats: dict[int, Seat] = {}  # by port
+        self._transport = _open_transport(settings, 1 if launcher is None else settings.env_settings.num_envs)
+        self._lobby = Lobby(settings, self._transport, self._supervisor, seed, replacing)
+        self._seats = self._lobby.seats
         self._table, self._encoder = decode.outline_table(), encode.Encoder()
-        self._gone: list[int] = []  # for the next round's `restarted`
-        self._deprecated = self._early = self._editor_stopped = self._closed = False
+        self._closed = False
         self._checked: float | None = None  # when the processes were last looked at
         self._next_check = 0.0
         self._waiting: list[Seat] = []
@@ -90,25 +83,24 @@ class Pool:
     @property
     def processes(self) -> list[Player]:
         """The current launch of each player; none for the Editor."""
-        return self._supervisor.players if self._supervisor else []
+        return self._lobby.players
 
     @property
-    def _relaying(self) -> bool:
-        return self.hello is not None and self.hello.communication_version == self.relayed_version
+    def hello(self) -> Hello | None:
+        return self._lobby.hello
+
+    @property
+    def relayed_version(self) -> str | None:
+        """A protocol that the caller speaks itself, through `relay`."""
+        return self._lobby.relayed_version
+
+    @relayed_version.setter
+    def relayed_version(self, version: str | None) -> None:
+        self._lobby.relayed_version = version
 
     def start(self) -> None:
         """Listen and launch, without waiting for anyone."""
-        first = self._settings.env_settings.chosen_port if self._supervisor else self._settings.paceline.editor_port
-        if first is not None and first + self._count > 65536:
-            raise PlayerError(f"{self._count} players from port {first} on would pass 65535. Lower --base-port.")
-        for index in range(self._count):
-            port = self._transport.listen(None if first is None else first + index)
-            self._seats[port] = Seat(index, port)
-        if self._supervisor is None:
-            logger.info("Listening on port %d. To start, press Play in the Unity Editor.", first)
-            return
-        for seat in self._seats.values():
-            self._supervisor.launch(seat)
+        self._lobby.open()
 
     def send(self, data: bytes) -> None:
         """Add side-channel data to every player's next reply."""
@@ -120,7 +112,7 @@ class Pool:
         for seat in self._seats.values():
             if seat.playing:
                 seat.resetting = True
-                self._lose_agents(seat.index)
+                self._lobby.lose_agents(seat.index)
 
     def poll(self, timeout: float = 0.1) -> Round:
         """Wait until a player is ready. The round is empty after the timeout, and after a step of a handshake."""
@@ -134,13 +126,13 @@ class Pool:
             if link is seat.link and seat.playing and request is not None:
                 self._take_step(seat, link, request, this, pieces)
             else:
-                self._take_other(seat, link)
+                self._lobby.take(seat, link, self.greeting)
         self._decode(this, pieces)
         if len(this.steps) > 1:  # a protobuf map has no order, and a seed must repeat a run
             this.steps.sort(key=attrgetter("behavior"))
-        if self._gone:
-            this.restarted, self._gone = self._gone, []
-            this.editor_stopped, self._editor_stopped = self._editor_stopped, False
+        if (lobby := self._lobby).gone:
+            this.restarted, lobby.gone = lobby.gone, []
+            this.editor_stopped, lobby.editor_stopped = lobby.editor_stopped, False
         return this
 
     def answer(self, actions: Mapping[str, Actions]) -> None:
@@ -149,12 +141,12 @@ class Pool:
         for key, pieces, counts in self._asked:
             if (chosen := actions.get(key)) is None:
                 continue
-            if self._early:
+            if self._lobby.early:
                 chosen, counts = for_every_record(chosen, self._endings[key]), [piece[4] for piece in pieces]
             first = 0
             for piece, count in zip(pieces, counts):  # noqa: B905 (a keyword would double the cost of this line)
                 if count:
-                    entry = self._encoder.entry(key, chosen, first, count, self._deprecated)
+                    entry = self._encoder.entry(key, chosen, first, count, self._lobby.deprecated)
                     entries[piece[0]] = entries.get(piece[0], b"") + entry
                     first += count
         for seat in self._waiting:
@@ -182,7 +174,7 @@ class Pool:
             endings.callback(self._transport.close)
             for player in self.processes:
                 endings.callback(player.stop, 0)
-            self._say_goodbye()
+            self._lobby.say_goodbye()
 
     def _receive(self, timeout: float) -> list[Link]:
         now = monotonic()
@@ -191,7 +183,7 @@ class Pool:
             if now >= self._next_check:
                 self._look_around(now)
             links = self._transport.receive(timeout if timeout < CHECK_SECONDS else CHECK_SECONDS)
-            if links or self._gone or (timeout := deadline - (now := monotonic())) <= 0:
+            if links or self._lobby.gone or (timeout := deadline - (now := monotonic())) <= 0:
                 return links
 
     def _look_around(self, now: float) -> None:
@@ -204,7 +196,7 @@ class Pool:
         if self._supervisor is not None:
             cameras = self._replacing and any(has_cameras(behavior.spec) for behavior in self.behaviors.values())
             for index in self._supervisor.check(elapsed, cameras):
-                self._lose_agents(index)
+                self._lobby.lose_agents(index)
 
     def _take_step(
         self, seat: Seat, link: Link, request: Array, this: Round, pieces: dict[Decoder, list[Piece]]
@@ -215,7 +207,7 @@ class Pool:
         if status != GO_ON:
             link.reply(encode.GOODBYE)
             seat.left = status == CLOSE
-            self._part(seat, None if status == CLOSE else "it sent a malformed message")
+            self._lobby.part(seat, None if status == CLOSE else "it sent a malformed message")
             return
         seat.heard = True
         decoders = self._catalog.decoders
@@ -242,13 +234,13 @@ class Pool:
         """Read a request that has news. False if it is no step after all."""
         data = request.tobytes()
         if not keys and (hello := read_hello(data)):  # Play again, on a connection that the Editor kept open
-            self._admit(seat, link, hello)
+            self._lobby.admit(seat, link, hello)
             return False
         if (message := parse(data)) is not None and self.hello is not None:
             self._catalog.learn(message.unity_output, self.hello.package_version)
             if all(key in self._catalog.decoders for key in keys):
                 return True
-        self._part(seat, "it sent a malformed message, or agents of a behavior that it never announced")
+        self._lobby.part(seat, "it sent a malformed message, or agents of a behavior that it never announced")
         return False
 
     def _decode(self, this: Round, pieces: dict[Decoder, list[Piece]]) -> None:
@@ -257,87 +249,14 @@ class Pool:
                 steps, counts = decoder.decode(own)
                 this.steps.append(steps)
                 self._asked.append((decoder.key, own, counts))
-                if self._early:
+                if self._lobby.early:
                     self._endings[decoder.key] = steps.endings
         except MalformedError as error:  # start again without that player
-            self._part(self._waiting.pop(this.players.index(error.player)), "it sent a malformed message")
+            self._lobby.part(self._waiting.pop(this.players.index(error.player)), "it sent a malformed message")
             this.players.remove(error.player)
             this.steps, self._asked = [], []
             rest = {decoder: [piece for piece in own if piece[0] != error.player] for decoder, own in pieces.items()}
             self._decode(this, {decoder: own for decoder, own in rest.items() if own})
-
-    def _take_other(self, seat: Seat, link: Link) -> None:
-        """A call of the handshake, the end of a connection, or a stray."""
-        if link is seat.link:
-            if link.request is None:
-                self._part(seat, link.problem)
-            elif self._relaying:
-                seat.relayed, seat.heard = link.request.tobytes(), True
-            else:
-                seat.begin(self.greeting)
-            return
-        hello = None if link.request is None else read_hello(link.request.tobytes())
-        # If the transport cannot see an Editor die, a new hello is the only sign of it.
-        if hello and (not seat.playing or not (self._supervisor or self._transport.sees_disconnects)):
-            self._admit(seat, link, hello)
-        else:
-            link.close()
-
-    def _admit(self, seat: Seat, link: Link, hello: Hello) -> None:
-        if hello.communication_version != self.relayed_version:
-            check_version(hello)
-        if seat.playing:
-            self._lose_agents(seat.index)
-            self._editor_stopped = self._supervisor is None
-        if seat.link is not link:
-            seat.vacate()
-        if self.hello is None or self._supervisor is None:
-            logger.info(
-                "Connected to Unity environment with package version %s and communication version %s",
-                hello.package_version,
-                hello.communication_version,
-            )
-        self.hello = replace(hello, package_version=self._settings.paceline.package_version or hello.package_version)
-        self._deprecated, self._early = hello.deprecated_actions, hello.early
-        # A replacement gets a seed that no player has had, so it does not play the same episodes again.
-        seed = self._seed + seat.index + self._count * seat.arrivals
-        seat.admit(link, hello, seed, self._settings.env_settings.num_areas)
-
-    def _part(self, seat: Seat, problem: str | None) -> None:
-        """A player has left, or has been dropped for this problem."""
-        if not self._replacing and (seat.left or self._supervisor is None):
-            seat.vacate()
-            raise PlayerLeftError(f"Unity has ended the session: {problem or 'the game quit, or Stop was pressed'}.")
-        if seat.playing:
-            seat.lost, seat.heard = problem or "", True
-            self._lose_agents(seat.index)
-            if self._supervisor is None:
-                self._editor_stopped = True
-                if problem:
-                    logger.warning("The Editor's connection was dropped: %s.", problem)
-                logger.info("The Editor has stopped. To go on, press Play again; to end, press Ctrl-C here.")
-        seat.vacate()
-
-    def _lose_agents(self, index: int) -> None:
-        if index not in self._gone:
-            self._gone.append(index)
-
-    def _say_goodbye(self) -> None:
-        # Unity ignores a goodbye during the handshake, so only those that play are worth waiting for.
-        leaving = [seat for seat in self._seats.values() if seat.playing or (seat.link and self._relaying)]
-        players = [player for player in self.processes if player.index in {seat.index for seat in leaving}]
-        for link in [seat.link for seat in leaving if seat.link]:
-            link.reply(encode.GOODBYE)
-        deadline = monotonic() + CLOSE_SECONDS
-        while monotonic() < deadline and (
-            any(player.exit_code() is None for player in players) if players else any(seat.link for seat in leaving)
-        ):
-            for link in self._transport.receive(0.01):
-                seat, request = self._seats[link.port], link.request
-                over = request is None or read_outline(request, self._table) < 0 or self._table[0] != GO_ON
-                link.reply(encode.GOODBYE)
-                if over and link is seat.link:
-                    seat.vacate()
 
 
 def _open_transport(settings: RunSettings, players: int) -> Transport:
