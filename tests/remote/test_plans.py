@@ -72,6 +72,8 @@ def test_a_dry_run_needs_no_account(cloud, build, monkeypatch, words, told):
         ("--on aws --initialize-from none", "no run with a checkpoint"),
         ("--on aws --set behaviors.*.behavioral_cloning.demo_path=no.demo", "no demonstration at"),
         ("--on aws --set behaviors.*.init_path=~no-such-user/a.pt", "no file at"),
+        ("--on aws --ray local", "Leave out --ray"),
+        ("--on aws --collectors 2", "Leave out --ray"),
         ("--on aws --resume", "no run to resume"),
     ],
 )
@@ -169,7 +171,7 @@ def test_seeds_come_home_as_seeds_and_displace_others(tmp_path):
     assert [Path("results", name).read_text() for name in ("a/seed-1/Ball.onnx", "a.cloud.log")] == ["machine", "log"]
 
 
-def test_the_mirror_drops_pruned_files_and_stays_inside_its_folder(tmp_path, monkeypatch):
+def test_the_mirror_drops_pruned_files_and_stays_inside_its_folder(tmp_path):
     store, run, copy = Folder(tmp_path / "host", "run"), Path("run"), Path("copy")
     uploader = transfer.Uploader(store, run)
     for name in ("Ball-1.pt", "Ball-2.pt"):
@@ -178,14 +180,57 @@ def test_the_mirror_drops_pruned_files_and_stays_inside_its_folder(tmp_path, mon
         assert transfer.download(store, copy) == []
         (run / name).unlink()
     assert ([path.name for path in copy.iterdir()], store.get("results/Ball-1.pt")) == (["Ball-2.pt"], None)
-    monkeypatch.setattr(transfer, "LARGEST", 5)
-    write(run / "replay", b"too large")
-    write(run / "model", b"fits")
-    uploader.push(everything=True)
-    assert list(transfer.manifest(store)) == ["model"]
     store.put(MANIFEST, json.dumps({"..\\outside": ""}).encode())
     with pytest.raises(OSError, match="leads outside"):
         transfer.download(store, copy)
+
+
+class Narrow(Folder):
+    """As a cloud does, it refuses a large object. It fails after `left` parts."""
+
+    left = 100
+
+    def put(self, name, data):
+        self.left -= name.startswith("parts/")
+        if self.left < 0 or (len(data) > 5 and name != MANIFEST):
+            raise OSError("refused")
+        super().put(name, data)
+
+
+@pytest.fixture
+def narrow(tmp_path, monkeypatch):
+    monkeypatch.setattr(transfer, "PART", 5)
+    monkeypatch.setattr(transfer, "HUGE", 10)
+    write(Path("machine/Ball/a replay"), b"1111122222333")
+    write(Path("machine/Ball.onnx"), b"fits")
+    return Narrow(tmp_path / "host", "run")
+
+
+def test_a_huge_result_comes_home_at_the_end_and_goes_back(narrow, tmp_path):
+    record = Record(name=new_name("a"), run_id="a", place="aws", results_dir="results")
+    uploader = transfer.Uploader(narrow, Path("machine"))
+    uploader.push(everything=False)
+    assert list(transfer.manifest(narrow)) == ["Ball.onnx"]
+    for content in (b"1111122222333", b"22222444445555566"):
+        write(Path("machine/Ball/a replay"), content)
+        uploader.push(everything=True)
+        assert (homing.bring_home(record, narrow, True, b"") / "Ball/a replay").read_bytes() == content
+    assert len(list(narrow.path("parts").iterdir())) == 4
+    homing.send_results(record, again := Narrow(tmp_path / "host", "resumed"))
+    assert transfer.download(again, Path("next")) == []
+    assert Path("next/Ball/a replay").read_bytes() == content
+
+
+def test_a_huge_result_that_is_cut_off_or_damaged_costs_no_other(narrow):
+    uploader, narrow.left = transfer.Uploader(narrow, Path("machine")), 2
+    with pytest.raises(OSError, match="refused"):
+        uploader.push(everything=True)
+    assert list(transfer.manifest(narrow)) == ["Ball.onnx"]
+    narrow.left = 1  # only the last part is still to go
+    uploader.push(everything=True)
+    narrow.path(f"parts/{transfer.digest(b'22222')}").write_bytes(b"2x222")
+    assert transfer.download(narrow, Path("copy")) == ["Ball/a replay"]
+    assert [path.name for path in Path("copy").rglob("*") if path.is_file()] == ["Ball.onnx"]
 
 
 def test_the_wheel_holds_the_running_files():
@@ -219,7 +264,7 @@ def test_the_machine_signs_as_botocore_does():
     assert ours["Authorization"] == request.headers["Authorization"]
 
 
-@pytest.mark.parametrize(("text", "told"), [('{"format": 2}', "newer Paceline"), ("{", "is damaged")])
+@pytest.mark.parametrize(("text", "told"), [('{"format": 3}', "newer Paceline"), ("{", "is damaged")])
 def test_a_record_that_cannot_be_read_is_named(cloud, text, told):
     write(state_folder() / "one/record.json", text.encode())
     assert told in cloud("status", status=1)

@@ -4,11 +4,12 @@ import json
 import logging
 import shutil
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ResultsError
-from paceline.core.files import write_whole, writing
+from paceline.core.files import replacing, write_whole, writing
 from paceline.remote.agent import transfer
 from paceline.remote.provider import Store
 from paceline.remote.record import CloudError, Record
@@ -83,9 +84,9 @@ def _differs(home: Path, mirror: Path) -> bool:
 
 def _copy(mirror: Path, home: Path) -> None:
     for path in filter(Path.is_file, mirror.rglob("*")):
-        target, data = home / path.relative_to(mirror), path.read_bytes()
-        write_whole(target, data)
-        if target.read_bytes() != data:
+        with replacing(target := home / path.relative_to(mirror)) as file:
+            file.writelines(transfer.parts_of(path))
+        if any(ours != theirs for ours, theirs in zip_longest(transfer.parts_of(target), transfer.parts_of(path))):
             raise ResultsError(f"{target} does not read back as it was written. Check the disk, and pull again.")
 
 

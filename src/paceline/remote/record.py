@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from paceline.core.errors import PacelineError
 from paceline.core.files import write_whole
 
-FORMAT = 1
+FORMAT = 2  # also of the run's storage. 2: large results lie there in parts
 NAME = r"paceline-[a-z0-9-]{1,24}-[0-9a-f]{12}"
 TAG = "paceline"  # the key of the tag on all that a run creates. Its value is the run's name
 

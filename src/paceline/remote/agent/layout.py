@@ -8,8 +8,9 @@ from typing import Protocol, TypeVar
 RECORD = "record.json"
 JOB = "job.json"
 STATE = "state.json"
-MANIFEST = "results.json"  # the SHA-256 of each file under RESULTS
+MANIFEST = "results.json"  # the SHA-256 of each file under RESULTS, or for a large file a list of its parts'
 RESULTS = "results/"
+PARTS = "parts/"  # of large results, named by their SHA-256
 PIECES = "pieces/"  # the job's files, cut up, compressed, and named by their SHA-256
 LOG = "log-%d.txt"  # by launch
 STOP = "stop-%d"
