@@ -10,6 +10,7 @@ from paceline.algorithms.estimates import Estimator
 from paceline.algorithms.learner import Report
 from paceline.algorithms.ppo import POLICY_LOSS, OwnCritic, policy_loss
 from paceline.algorithms.rollout import Minibatch, Rollout, Targets
+from paceline.algorithms.room import Room
 from paceline.algorithms.routes import CPU, make_learner
 from paceline.algorithms.schedules import scheduled
 from paceline.config.settings import BehaviorSettings, NetworkSettings
@@ -112,7 +113,7 @@ def test_two_cores_learn_exactly_what_one_does(trainer, network, options):
 def test_the_critics_memory_follows_each_episode_across_chunks():
     torch.manual_seed(0)
     critic = Critic(SPEC.sensors, NetworkSettings.model_validate({"hidden_units": 8, **MEMORY}), ["extrinsic"])
-    estimate, whole = Estimator(OwnCritic(critic, CPU), 1, 4, CPU), random_chunk(SPEC, [15, 15])
+    estimate, whole = Estimator(OwnCritic(critic, CPU), 1, 4, Room(CPU)), random_chunk(SPEC, [15, 15])
     with torch.no_grad():
         expected = critic([torch.from_numpy(whole.observations[0])], length=16)[0][:, 0, 0].numpy()
     # The two episodes come in pieces of other lengths, and in changing order.

@@ -11,6 +11,7 @@ from paceline.algorithms import intrinsic
 from paceline.algorithms.cloning import Cloning, mismatch
 from paceline.algorithms.gail import gradient_penalty
 from paceline.algorithms.learner import Report
+from paceline.algorithms.room import Room
 from paceline.algorithms.routes import make_learner
 from paceline.algorithms.signals import EpisodeSums, make_signals
 from paceline.algorithms.threads import library_threads
@@ -51,7 +52,7 @@ def demo(folder, spec=SPEC, steps=8, continuous=0.5, choice=1, observations=None
 def signal(name, spec=SPEC, trainer="ppo", **options):
     signals = {name: {"network_settings": SMALL} | options}
     settings = BehaviorSettings.model_validate({"trainer_type": trainer, "reward_signals": signals})
-    return make_signals(settings, spec, CPU, np.random.default_rng(0))[0]
+    return make_signals(settings, spec, Room(CPU), np.random.default_rng(0))[0]
 
 
 def blanked(part):
@@ -79,7 +80,9 @@ def test_the_extrinsic_reward_is_what_arrived_with_the_next_row(trainer, expecte
 def test_signals_keep_the_configs_order_and_their_own_gamma(tmp_path):
     signals = {"rnd": {"gamma": 0.5}, "extrinsic": {}, "gail": {"demo_path": demo(tmp_path)}, "curiosity": {}}
     settings = BehaviorSettings.model_validate({"reward_signals": signals})
-    made = [(one.name, one.gamma, one.endless) for one in make_signals(settings, SPEC, CPU, np.random.default_rng(0))]
+    made = [
+        (one.name, one.gamma, one.endless) for one in make_signals(settings, SPEC, Room(CPU), np.random.default_rng(0))
+    ]
     assert made == [("rnd", 0.5, True), ("extrinsic", 0.99, False), ("gail", 0.99, False), ("curiosity", 0.99, True)]
 
 
@@ -104,7 +107,7 @@ def test_curiosity_by_hand():
     inverse = (1 + 9 + math.log(4) + math.log(4 / 3)) / 2
     expected = {"Losses/Curiosity Forward Loss": 8, "Losses/Curiosity Inverse Loss": inverse}
     assert updated(curiosity, chunk) == pytest.approx(expected)
-    assert curiosity.rewards(chunk, chunk.steps) == pytest.approx([0.8, 0.8])
+    assert curiosity.rewards(chunk, chunk.steps).tolist() == pytest.approx([0.8, 0.8])
     adam = curiosity.optimizers["curiosity"]
     assert adam.gradient[adam.offset(model.forward_head.bias)] == pytest.approx(10 * 0.2 * 2)
     assert adam.gradient[adam.offset(model.continuous_head.bias)] == pytest.approx(10 * 0.8 * -4)
@@ -115,10 +118,10 @@ def test_curiosity_by_hand():
 def test_curiosity_follows_links_rather_than_neighbouring_rows():
     curiosity, chunk = signal("curiosity", strength=0.01), episode(SPEC, 3)
     updated(curiosity, chunk)
-    expected = curiosity.rewards(chunk, chunk.steps)
+    expected = curiosity.rewards(chunk, chunk.steps).tolist()
     chunk.observations[0], chunk.next[:] = chunk.observations[0][::-1].copy(), [-1, 0, 1, 2]
     assert len(set(expected)) == 3
-    assert curiosity.rewards(chunk, np.array([3, 2, 1, 3])) == pytest.approx([*expected, expected[0]])
+    assert curiosity.rewards(chunk, np.array([3, 2, 1, 3])).tolist() == pytest.approx([*expected, expected[0]])
 
 
 def test_rnd_by_hand():
@@ -126,7 +129,7 @@ def test_rnd_by_hand():
     _, target = blanked(rnd)
     target["_encoder"].trunk[0].bias.data[:] = 1
     error = 4 * (1 / (1 + math.exp(-1))) ** 2
-    assert rnd.rewards(chunk, chunk.steps) == pytest.approx([error / 2] * 2)
+    assert rnd.rewards(chunk, chunk.steps).tolist() == pytest.approx([error / 2] * 2)
     assert updated(rnd, chunk) == pytest.approx({"Losses/RND Loss": error})
 
 
@@ -152,27 +155,18 @@ def test_a_normaliser_counts_each_step_once(name):
 
 def test_rewards_come_in_bounded_blocks(monkeypatch):
     rnd, chunk, sizes = signal("rnd"), episode(SPEC, 10), []
-    whole = rnd.rewards(chunk, chunk.steps)
+    whole = rnd.rewards(chunk, chunk.steps).tolist()
     monkeypatch.setattr(intrinsic, "BLOCK_VALUES", 4)
     rnd.modules["Module:RND-pred"]["_encoder"].register_forward_hook(lambda _, seen, __: sizes.append(len(seen[0][0])))
-    assert rnd.rewards(chunk, chunk.steps) == pytest.approx(whole)
+    assert rnd.rewards(chunk, chunk.steps).tolist() == pytest.approx(whole)
     assert sizes == [4, 4, 2]
-
-
-def test_figures_from_a_gpu_are_read_seldom_but_all_arrive():
-    tally, report, counts = intrinsic.Tally(torch.device("cuda")), Report(), set()
-    for step in range(17):
-        tally.add({"tag": torch.tensor(float(step))}, report)
-        counts.add(len(report.stats["tag"]))
-    assert counts == {1, 17}
-    assert report.stats["tag"] == list(range(17))
 
 
 def test_gail_by_hand(tmp_path):
     gail, chunk = signal("gail", demo_path=demo(tmp_path), strength=2), episode(SPEC, 2)
     (model,) = blanked(gail)
     model.head.bias.data[:] = math.log(3)  # D = 3/4
-    assert gail.rewards(chunk, chunk.steps) == pytest.approx([2 * math.log(4)] * 2)
+    assert gail.rewards(chunk, chunk.steps).tolist() == pytest.approx([2 * math.log(4)] * 2)
     expected = {
         "Losses/GAIL Loss": math.log(4 / 3) + math.log(4),
         "Policy/GAIL Policy Estimate": 0.75,
@@ -181,7 +175,7 @@ def test_gail_by_hand(tmp_path):
     }
     assert updated(gail, chunk) == pytest.approx(expected, rel=1e-3)
     model.head.bias.data[:] = 1000
-    assert gail.rewards(chunk, chunk.steps) == pytest.approx([-2 * math.log(1e-7)] * 2)
+    assert gail.rewards(chunk, chunk.steps).tolist() == pytest.approx([-2 * math.log(1e-7)] * 2)
 
 
 def test_vail_by_hand(tmp_path):
@@ -197,7 +191,9 @@ def test_vail_by_hand(tmp_path):
     assert adam.gradient[adam.offset(model.bottleneck.sigma)] == pytest.approx(beta * (2 * 2 - 2 / 2))
 
     model.head.weight.data[:] = 0.01
-    assert gail.rewards(chunk, chunk.steps) == pytest.approx([math.log(1 + math.exp(1.28))] * 2)  # with no noise
+    assert gail.rewards(chunk, chunk.steps).tolist() == pytest.approx(
+        [math.log(1 + math.exp(1.28))] * 2
+    )  # with no noise
     model.bottleneck.sigma.data[:], model.bottleneck.layer.bias.data[:], model.bottleneck.beta[()] = 1, 0, 1e-4
     assert updated(gail, chunk)["Policy/GAIL Beta"] == 0
 
@@ -295,7 +291,7 @@ def cloner(path, network=SMALL, squash=False, **options):
         }
     )
     policy = Policy(SPEC, settings.network_settings, squash)
-    return policy, Adam(policy.parameters()), Cloning(policy, settings, CPU, np.random.default_rng(0))
+    return policy, Adam(policy.parameters()), Cloning(policy, settings, Room(CPU), np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(

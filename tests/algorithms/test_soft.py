@@ -1,6 +1,7 @@
 """SAC's losses against numbers worked by hand, and the fused route against autograd."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from sac_cases import CONTINUOUS, CPU, DISCRETE, HYBRID, VECTORS, made_up_chunk
 
 from paceline.algorithms import fused_sac, soft
+from paceline.algorithms.room import Room
 from paceline.config.settings import NetworkSettings
 from paceline.core.spec import Spec
 from paceline.nets.normalizer import copy_normalizers, update_normalizers
@@ -22,7 +24,8 @@ def minibatches(tape, rows, real=None, signals=1):
     rng, shape = np.random.default_rng(2), (len(rows), rows[0].size)
     rewards, noise = (rng.standard_normal((*shape, n), np.float32) for n in (signals, tape.continuous.shape[1]))
     discounts = rng.choice(np.float32([0, 0.9]), (*shape, signals))
-    return soft.Minibatches(tape, rows, np.ones(rows.shape, bool) if real is None else real, rewards, discounts, noise)
+    real = np.ones(rows.shape, bool) if real is None else real
+    return soft.Minibatches(tape, rows, real, torch.from_numpy(rewards), discounts, noise)
 
 
 def answering(network, outputs):
@@ -83,7 +86,7 @@ def test_padding_counts_for_nothing():
 def test_the_target_trails_v_by_tau():
     nets, tape = networks(CONTINUOUS), made_up_chunk(CONTINUOUS, [8])
     before = [parameter.clone() for parameter in nets.value.parameters()]
-    soft.descend(nets)(minibatches(tape, np.arange(8).reshape(1, 8, 1)), 0.1, 0.25)
+    soft.descend(nets, Room(CPU))(minibatches(tape, np.arange(8).reshape(1, 8, 1)), 0.1, 0.25)
     for target, old, new in zip(nets.target.parameters(), before, nets.value.parameters(), strict=True):
         assert not torch.equal(old, new)
         torch.testing.assert_close(target, 0.75 * old + 0.25 * new)
@@ -95,7 +98,7 @@ def test_fused_gradients_are_autograds(spec, signals):
     tape = made_up_chunk(spec, [30, 20, 10])
     batches = minibatches(tape, tape.steps.reshape(3, 20, 1), signals=len(signals))
     outcomes = []
-    for route in soft.descend, fused_sac.descend:
+    for route in partial(soft.descend, room=Room(CPU)), fused_sac.descend:
         nets = networks(spec, signals, normalize=True)
         update_normalizers(nets.policy, tape.observations)
         copy_normalizers(nets.policy, torch.nn.ModuleList([*nets.q, nets.value, nets.target]))

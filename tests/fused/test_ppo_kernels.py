@@ -10,6 +10,7 @@ from records import random_chunk
 from paceline.algorithms.actor import Actor
 from paceline.algorithms.ppo import OwnCritic
 from paceline.algorithms.rollout import Rollout, Targets
+from paceline.algorithms.room import Room
 from paceline.algorithms.routes import CPU, on_policy_route
 from paceline.config.settings import BehaviorSettings
 from paceline.core.spec import Sensor, Spec
@@ -58,9 +59,10 @@ def test_gradients_and_losses_equal_autograds(kind, normalize):
 
     results = []
     for fused in (True, False):
-        route = on_policy_route(settings, copy.deepcopy(policy), OwnCritic(copy.deepcopy(critic), CPU), fused)
+        route = on_policy_route(settings, copy.deepcopy(policy), OwnCritic(copy.deepcopy(critic), CPU), fused, Room(CPU))
         values = route.estimate(chunk)[0]
         losses = [fit(rollout, rows, np.ones(rows.shape, bool)) for fit in route.fits]
+        losses = [{tag: float(value) for tag, value in loss.items()} for loss in losses]
         results.append((values, losses, [adam.gradient.numpy() for adam in route.optimizers.values()]))
     (values, losses, gradients), (torch_values, torch_losses, torch_gradients) = results
     np.testing.assert_allclose(values, torch_values, atol=1e-5)

@@ -1,6 +1,7 @@
 """Behavioral cloning: supervised steps that draw the policy toward recorded actions."""
 
 from collections.abc import Iterator
+from functools import partial
 from threading import Event
 
 import numpy as np
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from paceline.algorithms.batch import masked_mean, observe, pick
 from paceline.algorithms.learner import Report
+from paceline.algorithms.room import Room
 from paceline.algorithms.schedules import RATE_FLOOR, scheduled
 from paceline.config.behavior import BehaviorSettings
 from paceline.core.steps import Array
@@ -19,12 +21,11 @@ from paceline.nets.flat import Adam
 from paceline.nets.policy import Policy
 
 EPOCHS = 3  # unless num_epoch is given, and whatever the trainer's own is
+LOSS = "Losses/Pretraining Loss"
 
 
 class Cloning:
-    def __init__(
-        self, policy: Policy, settings: BehaviorSettings, device: torch.device, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, policy: Policy, settings: BehaviorSettings, room: Room, rng: np.random.Generator) -> None:
         from paceline.experience.demos import load_demonstrations
 
         assert settings.behavioral_cloning is not None
@@ -33,8 +34,8 @@ class Cloning:
         self.modules: dict[str, nn.Module] = {}
         self.optimizers = {"cloning": self._adam}
 
-        self._policy, self._device, self._rng = policy, device, rng
-        self._noise = torch.Generator(device).manual_seed(int(rng.integers(1 << 62)))
+        self._policy, self._room, self._rng = policy, room, rng
+        self._noise = torch.Generator(room.device).manual_seed(int(rng.integers(1 << 62)))
         self._rate = settings.hyperparameters.learning_rate * options.strength
         self._expert = load_demonstrations(options.demo_path, policy.spec)
         length = policy.network.memory.sequence_length if policy.network.memory else 1
@@ -54,21 +55,21 @@ class Cloning:
         for chosen in self._shuffled():
             if halt.is_set():
                 break
-            loss = self._loss(self._rows[chosen], pick(self._real, chosen, self._device).reshape(-1).float())
-            self._adam.minimize(loss, rate)
-            losses.append(loss.detach())
+            losses.append(self._room.step([self._adam], partial(self._losses, chosen), self._real[chosen], rate)[LOSS])
         if losses:
-            report.add({"Losses/Pretraining Loss": torch.stack(losses).mean().item()})
+            report.add({LOSS: torch.stack(losses).mean()})
 
     def _shuffled(self) -> Iterator[Array]:
         for _ in range(self._options.num_epoch or EPOCHS):
             yield from self._rng.choice(len(self._rows), (self._minibatches, self._each), replace=False)
 
-    def _loss(self, rows: Array, real: Tensor) -> Tensor:
-        expert, device = self._expert, self._device
+    def _losses(self, chosen: Array, piece: slice) -> tuple[list[Tensor], dict[str, Tensor]]:
+        expert, device, rows = self._expert, self._room.device, self._rows[chosen[piece]]
+        real = pick(self._real, chosen[piece], device).reshape(-1).float()
         distribution, _ = self._policy(observe(expert, rows, device), None, None, rows.shape[1])
         continuous, discrete = pick(expert.continuous, rows, device), pick(expert.discrete, rows, device).long()
-        return masked_mean(mismatch(distribution, continuous, discrete, self._noise), real)
+        loss = masked_mean(mismatch(distribution, continuous, discrete, self._noise), real)
+        return [loss], {LOSS: loss}
 
 
 def mismatch(distribution: Distribution, continuous: Tensor, discrete: Tensor, noise: torch.Generator) -> Tensor:

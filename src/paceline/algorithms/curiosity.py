@@ -5,9 +5,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline.algorithms.batch import observe
-from paceline.algorithms.intrinsic import Tally, in_blocks, signal_body, taken_actions
+from paceline.algorithms.batch import cross, observe, vectors_of
+from paceline.algorithms.intrinsic import all_real, in_blocks, signal_body, taken_actions
 from paceline.algorithms.learner import Report
+from paceline.algorithms.room import Room
 from paceline.config.behavior import CuriositySettings
 from paceline.core.spec import Spec
 from paceline.core.steps import Array
@@ -67,34 +68,39 @@ class Curiosity:
     name = "curiosity"
     endless = True
 
-    def __init__(self, options: CuriositySettings, spec: Spec, device: torch.device) -> None:
+    def __init__(self, options: CuriositySettings, spec: Spec, room: Room) -> None:
         self.gamma = options.gamma
-        self._options, self._device, self._tally = options, device, Tally(device)
-        self._model = Dynamics(signal_body(options, spec), spec).to(device)
+        self._options, self._room = options, room
+        self._model = Dynamics(signal_body(options, spec), spec).to(room.device)
         self._adam = Adam(self._model.parameters())
         self.modules: dict[str, nn.Module] = {"Module:Curiosity": self._model}
         self.optimizers = {self.name: self._adam}
 
     def absorb(self, chunk: Tape) -> None:
         if self._options.network_settings.normalize:
-            update_normalizers(self._model, observe(chunk, chunk.steps, self._device))
+            update_normalizers(self._model, vectors_of(chunk, chunk.steps, self._room.device))
 
-    def rewards(self, tape: Tape, steps: Array) -> Array:
+    def rewards(self, tape: Tape, steps: Array) -> Tensor:
         """Nothing while the model is untrained, and never more than 1."""
         if not self._adam.count.item():
-            return np.zeros(len(steps), np.float32)
-        surprise = in_blocks(lambda *block: self._model.surprise(*self._transitions(*block)), tape, steps)
-        return np.clip(surprise * np.float32(self._options.strength), -1, 1)
+            return torch.zeros(len(steps), device=self._room.device)
+        return (in_blocks(self._surprise, tape, steps, self._room) * self._options.strength).clamp(-1, 1)
 
     def update(self, tape: Tape, steps: Array, report: Report) -> None:
-        transitions = self._transitions(tape, steps)
-        forward, inverse = self._model.surprise(*transitions).mean(), self._model.inverse_error(*transitions).mean()
-        self._adam.minimize(FORWARD_WEIGHT * forward + INVERSE_WEIGHT * inverse, self._options.learning_rate)
-        self._tally.add({"Losses/Curiosity Forward Loss": forward, "Losses/Curiosity Inverse Loss": inverse}, report)
+        def losses(piece: slice) -> tuple[list[Tensor], dict[str, Tensor]]:
+            transitions = self._transitions(tape, steps[piece])
+            forward, inverse = self._model.surprise(*transitions).mean(), self._model.inverse_error(*transitions).mean()
+            figures = {"Losses/Curiosity Forward Loss": forward, "Losses/Curiosity Inverse Loss": inverse}
+            return [FORWARD_WEIGHT * forward + INVERSE_WEIGHT * inverse], figures
+
+        report.add(self._room.step([self._adam], losses, all_real(steps), self._options.learning_rate))
+
+    def _surprise(self, tape: Tape, steps: Array) -> Tensor:
+        return self._model.surprise(*self._transitions(tape, steps))
 
     def _transitions(self, tape: Tape, steps: Array) -> tuple[Tensor, Tensor, Tensor]:
         """The encodings before the steps, their actions, and the encodings after. No row is encoded twice."""
         rows, places = np.unique(np.concatenate([steps, tape.next[steps]]), return_inverse=True)
-        encodings, _ = self._model.encoder(observe(tape, rows, self._device))
-        before, after = encodings.index_select(0, torch.from_numpy(places).to(self._device)).chunk(2)
-        return before, taken_actions(self._model.spec, tape, steps, self._device), after
+        encodings, _ = self._model.encoder(observe(tape, rows, self._room.device))
+        before, after = encodings.index_select(0, cross(places, self._room.device)).chunk(2)
+        return before, taken_actions(self._model.spec, tape, steps, self._room.device), after

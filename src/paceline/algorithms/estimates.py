@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
-from paceline.algorithms.batch import rounded_up
+from paceline.algorithms.batch import cross, rounded_up
 from paceline.algorithms.rollout import Judge
+from paceline.algorithms.room import Room
 from paceline.core.steps import ASKING, Array
 from paceline.experience.tape import Tape, sequences, trajectories
 
@@ -13,8 +14,8 @@ MOST_EPISODES = 1 << 14  # whose state is kept: agents can vanish without an end
 
 
 class Estimator:
-    def __init__(self, judge: Judge, signals: int, length: int, device: torch.device) -> None:
-        self._judge, self._signals, self._length, self._device = judge, signals, length, device
+    def __init__(self, judge: Judge, signals: int, length: int, room: Room) -> None:
+        self._judge, self._signals, self._length, self._room = judge, signals, length, room
         self._episodes: Array = np.empty(0, np.int64)
         self._states: Array = np.empty((0, judge.memory_size), np.float32)
 
@@ -56,12 +57,15 @@ class Estimator:
 
     def _run(self, chunk: Tape, rows: Array, estimates: Array, memory: Array) -> Array:
         """Fill in the estimates of rows [sequences, length], and return the memory after each sequence."""
-        states, stride = memory[rows[:, 0]], max(1, BLOCK // rows.shape[1])
-        for first in range(0, len(rows), stride):
-            block = slice(first, first + stride)
-            state = torch.from_numpy(states[block]).to(self._device) if states.size else None
-            values, baselines, state = self._judge.estimate(chunk, rows[block], state)
-            estimates[:, rows[block].reshape(-1)] = torch.stack([values, baselines]).cpu().numpy()
-            if state is not None:
-                states[block] = state.cpu().numpy()
-        return states
+
+        def run(blocks: list[slice]) -> Array:
+            states: Array = memory[rows[:, 0]]
+            for block in blocks:
+                state = cross(states[block], self._room.device) if states.size else None
+                values, baselines, state = self._judge.estimate(chunk, rows[block], state)
+                estimates[:, rows[block].reshape(-1)] = torch.stack([values, baselines]).cpu().numpy()
+                if state is not None:
+                    states[block] = state.cpu().numpy()
+            return states
+
+        return self._room.in_pieces("estimates", rows.shape, run, BLOCK)

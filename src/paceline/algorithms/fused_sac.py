@@ -24,7 +24,7 @@ def descend(nets: Networks) -> Fit:
         data = (
             *(joined([column.take(at, axis=0) for column in tape.observations]) for at in (rows, tape.next[rows])),
             *(column.take(rows, axis=0) for column in (tape.forbidden, tape.continuous, tape.discrete)),
-            *(column.reshape(len(rows), -1) for column in (minibatches.rewards, minibatches.discounts)),
+            *(column.reshape(len(rows), -1) for column in (minibatches.rewards.numpy(), minibatches.discounts)),
         )
         table = scaling(policy.body, policy.spec.sensors)
         return torch.from_numpy(sac.fit(*networks, table, data, minibatches.noise, rate, tau))  # type: ignore[arg-type]

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from paceline.algorithms.batch import observe, pick
-from paceline.algorithms.intrinsic import Tally, in_blocks, signal_body, taken_actions
+from paceline.algorithms.batch import observe, pick, vectors_of
+from paceline.algorithms.intrinsic import all_real, in_blocks, signal_body, taken_actions
 from paceline.algorithms.learner import Report
+from paceline.algorithms.room import Room
 from paceline.config.behavior import GAILSettings
 from paceline.core.spec import Spec
 from paceline.core.steps import ASKING, Array
@@ -25,6 +26,7 @@ PENALTY_WEIGHT = 10.0
 CODE_WIDTH = 128  # of VAIL's bottleneck
 INFORMATION = 0.5  # nats that may pass it
 BETA_RATE = 0.0005
+DIVERGENCE = "Losses/GAIL KL Loss"
 
 
 class Bottleneck(nn.Module):
@@ -86,26 +88,24 @@ class GAIL:
     name = "gail"
     endless = False
 
-    def __init__(
-        self, options: GAILSettings, spec: Spec, squash: bool, device: torch.device, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, options: GAILSettings, spec: Spec, squash: bool, room: Room, rng: np.random.Generator) -> None:
         """With `squash` (SAC) the policy's tapes hold actions in the game's units; otherwise, unscaled samples."""
         self.gamma = options.gamma
-        self._options, self._spec, self._device, self._rng = options, spec, device, rng
+        self._options, self._spec, self._room, self._rng = options, spec, room, rng
         self._unit = 1.0 if squash else ACTION_LIMIT
         self._expert = load_demonstrations(options.demo_path, spec)
         self._expert_steps = self._expert.steps
-        self._noise = torch.Generator(device).manual_seed(int(rng.integers(1 << 62)))
-        self._model = Discriminator(options, spec).to(device)
-        self._adam, self._tally = Adam(self._model.parameters()), Tally(device)
+        self._noise = torch.Generator(room.device).manual_seed(int(rng.integers(1 << 62)))
+        self._model = Discriminator(options, spec).to(room.device)
+        self._adam = Adam(self._model.parameters())
         self.modules: dict[str, nn.Module] = {"Module:GAIL": self._model}
         self.optimizers = {self.name: self._adam}
 
     def absorb(self, chunk: Tape) -> None:
         """Its normaliser follows the expert alone."""
 
-    def rewards(self, tape: Tape, steps: Array) -> Array:
-        return in_blocks(self._likeness, tape, steps) * np.float32(self._options.strength)
+    def rewards(self, tape: Tape, steps: Array) -> Tensor:
+        return in_blocks(self._likeness, tape, steps, self._room) * self._options.strength
 
     def _likeness(self, tape: Tape, steps: Array) -> Tensor:
         """-ln(1 - D (1 - epsilon)), written so that float32 does not lose 1 - D."""
@@ -113,10 +113,21 @@ class GAIL:
         return -((-logits).sigmoid() * (1 - EPSILON) + EPSILON).log()
 
     def update(self, tape: Tape, steps: Array, report: Report) -> None:
-        policy = self._inputs(tape, steps, self._unit)
-        expert = self._inputs(self._expert, self._rng.choice(self._expert_steps, len(steps)), 1.0)
+        shown = self._rng.choice(self._expert_steps, len(steps))
         if self._options.network_settings.normalize:
-            update_normalizers(self._model, expert)
+            update_normalizers(self._model, vectors_of(self._expert, shown, self._room.device))
+
+        def losses(piece: slice) -> tuple[list[Tensor], dict[str, Tensor]]:
+            policy = self._inputs(tape, steps[piece], self._unit)
+            return self._losses(self._inputs(self._expert, shown[piece], 1.0), policy)
+
+        figures = self._room.step([self._adam], losses, all_real(steps), self._options.learning_rate)
+        if (neck := self._model.bottleneck) is not None:
+            neck.beta.add_(figures[DIVERGENCE] - INFORMATION, alpha=BETA_RATE).clamp_(min=0)
+            figures["Policy/GAIL Beta"] = neck.beta.clone()
+        report.add(figures)
+
+    def _losses(self, expert: list[Tensor], policy: list[Tensor]) -> tuple[list[Tensor], dict[str, Tensor]]:
         logits, codes = self._model([torch.cat(pair) for pair in zip(expert, policy, strict=True)], self._noise)
         for_expert, for_policy = logits.chunk(2)
         error = (functional.softplus(-for_expert) + functional.softplus(for_policy)).mean()
@@ -129,19 +140,16 @@ class GAIL:
             "Policy/GAIL Grad Mag Loss": penalty,
         }
         if (neck := self._model.bottleneck) is not None:
-            divergence = neck.divergence(codes)
-            loss = loss + neck.beta.clone() * (divergence - INFORMATION)
-            neck.beta.add_(divergence.detach() - INFORMATION, alpha=BETA_RATE).clamp_(min=0)
-            figures |= {"Policy/GAIL Beta": neck.beta, "Losses/GAIL KL Loss": divergence}
-        self._adam.minimize(loss, self._options.learning_rate)
-        self._tally.add(figures, report)
+            figures[DIVERGENCE] = divergence = neck.divergence(codes)
+            loss = loss + neck.beta * (divergence - INFORMATION)
+        return [loss], figures
 
     def _inputs(self, tape: Tape, steps: Array, unit: float) -> list[Tensor]:
         """`unit` is the continuous value on this tape that reaches the game as 1."""
-        inputs = observe(tape, steps, self._device)
+        inputs = observe(tape, steps, self._room.device)
         if self._options.use_actions:
-            actions = taken_actions(self._spec, tape, steps, self._device)
+            actions = taken_actions(self._spec, tape, steps, self._room.device)
             actions[:, : self._spec.continuous].div_(unit).clamp_(-1, 1)
-            ended = pick(tape.endings, tape.next[steps], self._device) != ASKING
+            ended = pick(tape.endings, tape.next[steps], self._room.device) != ASKING
             inputs.append(torch.cat([actions, ended[:, None]], 1))
         return inputs

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from paceline.algorithms.batch import pick
-from paceline.algorithms.learner import Report
+from paceline.algorithms.batch import pick_each
+from paceline.algorithms.room import Room
 from paceline.config.behavior import SignalSettings
 from paceline.core.spec import Spec
 from paceline.core.steps import Array
@@ -16,7 +16,6 @@ from paceline.nets.body import Body
 from paceline.nets.distribution import one_hot_actions
 
 BLOCK_ROWS, BLOCK_VALUES = 4096, 1 << 21  # the most that one pass takes: of steps, and of their observations' values
-REPORT_EVERY = 16  # gradient steps, on a device where reading a number means waiting for it
 
 
 def signal_body(options: SignalSettings, spec: Spec, extra: int = 0) -> Body:
@@ -24,32 +23,25 @@ def signal_body(options: SignalSettings, spec: Spec, extra: int = 0) -> Body:
     return Body(spec.sensors, options.network_settings.model_copy(update={"memory": None}), extra)
 
 
-def in_blocks(rewards: Callable[[Tape, Array], Tensor], tape: Tape, steps: Array) -> Array:
-    """Work out rewards for a bounded number of steps at a time, and read them from the device at once."""
+def in_blocks(rewards: Callable[[Tape, Array], Tensor], tape: Tape, steps: Array, room: Room) -> Tensor:
+    """Work out rewards for a bounded number of steps at a time."""
+    if not len(steps):
+        return torch.zeros(0, device=room.device)
     values = sum(column[:1].size for column in tape.observations)
-    rows = int(np.clip(BLOCK_VALUES // max(1, values), 1, BLOCK_ROWS))
+    most = int(np.clip(BLOCK_VALUES // max(1, values), 1, BLOCK_ROWS))
+
+    def run(blocks: list[slice]) -> Tensor:
+        return torch.cat([rewards(tape, steps[block]) for block in blocks])
+
     with torch.no_grad():
-        blocks = [rewards(tape, steps[first : first + rows]) for first in range(0, len(steps), rows)]
-    return torch.cat(blocks).cpu().numpy() if blocks else np.empty(0, np.float32)
+        return room.in_pieces(rewards, (len(steps), 1), run, most)
+
+
+def all_real(steps: Array) -> Array:
+    """Single steps, as sequences with no padding."""
+    return np.ones((len(steps), 1), bool)
 
 
 def taken_actions(spec: Spec, tape: Tape, steps: Array, device: torch.device) -> Tensor:
     """[steps, continuous + choices]: continuous values as the tape holds them, then one-hot choices."""
-    return one_hot_actions(spec, pick(tape.continuous, steps, device), pick(tape.discrete, steps, device))
-
-
-class Tally:
-    """Passes the figures of gradient steps on to a report, several steps at a time from a GPU."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._every = 1 if device.type == "cpu" else REPORT_EVERY
-        self._waiting: list[Tensor] = []
-        self._steps = 0
-
-    def add(self, figures: dict[str, Tensor], report: Report) -> None:
-        self._waiting.append(torch.stack([figure.detach() for figure in figures.values()]))
-        if self._steps % self._every == 0:
-            for values in torch.stack(self._waiting).tolist():
-                report.add(dict(zip(figures, values, strict=True)))
-            self._waiting.clear()
-        self._steps += 1
+    return one_hot_actions(spec, *pick_each([tape.continuous, tape.discrete], steps, device))

@@ -1,12 +1,15 @@
 """What the training loop needs of an algorithm, and what an algorithm needs of a reward signal."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 from typing import Any, Protocol
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from paceline.core.steps import Array
 from paceline.experience.tape import Tape
@@ -22,10 +25,26 @@ class Report:
     updates: int = 0  # as upstream counts `_update_policy`
     gradient_steps: int = 0
     samples: int = 0  # over all those steps, padding aside
+    _unread: list[tuple[str, Tensor]] = field(default_factory=list)
 
-    def add(self, values: dict[str, float]) -> None:
+    def add(self, values: Mapping[str, float | Tensor]) -> None:
+        """A tensor counts as the mean of its values. One on a GPU stays there until `read`."""
         for tag, value in values.items():
-            self.stats[tag].append(value)
+            if not isinstance(value, Tensor):
+                self.stats[tag].append(value)
+            elif value.is_cpu:
+                self.stats[tag].append(value.item() if value.numel() == 1 else float(np.mean(value.tolist())))
+            else:
+                self._unread.append((tag, value.detach().reshape(-1)))
+
+    def read(self) -> None:
+        """Fetch all that is on a GPU, in one copy."""
+        if self._unread:
+            tags, tensors = zip(*self._unread, strict=True)
+            self._unread = []
+            parts = torch.cat(tensors).cpu().split_with_sizes([len(tensor) for tensor in tensors])
+            for tag, part in zip(tags, parts, strict=True):
+                self.add({tag: part})
 
 
 class Part(Protocol):
@@ -67,8 +86,8 @@ class Signal(Part, Protocol):
     def absorb(self, chunk: Tape) -> None:
         """See each chunk once, for a normaliser's sake."""
 
-    def rewards(self, tape: Tape, steps: Array) -> Array:
-        """float32 [steps], strength included."""
+    def rewards(self, tape: Tape, steps: Array) -> Tensor:
+        """float32 [steps] on the learner's device, strength included."""
 
     def update(self, tape: Tape, steps: Array, report: Report) -> None:
         """Take one gradient step on these steps, if the signal learns."""

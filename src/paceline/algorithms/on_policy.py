@@ -1,6 +1,6 @@
 """The learner of PPO and POCA: targets for each chunk as it comes, then epochs of minibatches over all of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,14 @@ from threading import Event
 from typing import Any
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
-from paceline.algorithms.batch import observe
+from paceline.algorithms.batch import vectors_of
 from paceline.algorithms.cloning import Cloning
 from paceline.algorithms.learner import Part, Report, Signal
 from paceline.algorithms.rollout import Fit, Judge, Rollout, Targets
+from paceline.algorithms.room import Room
 from paceline.algorithms.schedules import BETA_FLOOR, EPSILON_FLOOR, RATE_FLOOR, scheduled
 from paceline.algorithms.signals import EpisodeSums
 from paceline.algorithms.threads import Pair, is_heavy
@@ -47,6 +49,7 @@ class OnPolicy:
         route: Route,
         signals: list[Signal],
         cloning: Cloning | None,
+        room: Room,
         rng: np.random.Generator,
         cores: int,
     ) -> None:
@@ -63,7 +66,7 @@ class OnPolicy:
 
         self._settings, self._options = settings, settings.hyperparameters
         self._judge, self._route, self._signals, self._cloning = judge, route, signals, cloning
-        self._rng, self._heavy = rng, is_heavy(policy.spec, settings)
+        self._room, self._rng, self._heavy = room, rng, is_heavy(policy.spec, settings)
         self._pair = Pair(cores, self._heavy)
         memory = settings.network_settings.memory
         self._length = memory.sequence_length if memory else 1
@@ -74,8 +77,7 @@ class OnPolicy:
 
     def absorb(self, chunk: Tape, report: Report) -> None:
         if self._settings.network_settings.normalize:
-            steps = chunk.steps
-            update_normalizers(self.policy, observe(chunk, steps, self.policy.head.weight.device))
+            update_normalizers(self.policy, vectors_of(chunk, chunk.steps, self._room.device))
             copy_normalizers(self.policy, self._judge.network)
         self._targets.append(self._aim(chunk, report))
         if self._rows + len(chunk) > len(self._tape):
@@ -92,7 +94,7 @@ class OnPolicy:
         for i, signal in enumerate(self._signals):
             signal.absorb(chunk)
             rewards = np.zeros(len(chunk), np.float32)
-            rewards[steps] = signal.rewards(chunk, steps)
+            rewards[steps] = signal.rewards(chunk, steps).cpu().numpy()
             future = np.where(over & (not signal.endless), np.float32(0), values[:, i])
             returns[:, i] = lambda_returns(chunk.next, rewards, future, signal.gamma, self._options.lambd)
 
@@ -106,16 +108,20 @@ class OnPolicy:
     def update(self, step: int, report: Report, halt: Event) -> None:
         if not self._targets:
             return
-        rollout = self._rollout(step)
+        with self._rollout(step).held(self._room) as rollout:
+            self._learn(rollout, step, report, halt)
+        report.read()
+
+    def _learn(self, rollout: Rollout, step: int, report: Report, halt: Event) -> None:
         rows, real = self._minibatches(rollout.tape)
         stride = 1 if self._heavy else max(1, SLICE_SAMPLES // rows[0].size)
 
-        def run(fit: Fit) -> list[dict[str, float]]:
+        def run(fit: Fit) -> list[Mapping[str, float | Tensor]]:
             slices = (slice(first, first + stride) for first in range(0, len(rows), stride))
             return [fit(rollout, rows[part], real[part]) for part in slices if not halt.is_set()]
 
         for losses in self._pair.run([partial(run, fit) for fit in self._route.fits]):
-            report.add({tag: float(np.mean([part[tag] for part in losses])) for tag in (losses or [{}])[0]})
+            report.add({tag: _together([part[tag] for part in losses]) for tag in (losses or [{}])[0]})
         for signal in self._signals:
             for i in range(len(rows) if signal.optimizers else 0):
                 if not halt.is_set():
@@ -166,3 +172,8 @@ class OnPolicy:
 
     def load_replay(self, folder: Path) -> None:
         pass
+
+
+def _together(losses: list[Any]) -> float | Tensor:
+    """What a report takes for their mean. The fused kernels give numbers, and PyTorch gives tensors."""
+    return torch.stack(losses) if isinstance(losses[0], Tensor) else float(np.mean(losses))

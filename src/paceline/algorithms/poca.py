@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.algorithms.batch import masked_mean, observe, pick, rounded_up
+from paceline.algorithms.batch import cross, masked_mean, pick_each, rounded_up
 from paceline.algorithms.ppo import VALUE_LOSS, value_error
 from paceline.algorithms.rollout import Minibatch, Rollout
 from paceline.core.spec import Spec
@@ -32,11 +32,12 @@ class GroupJudge:
         members = np.column_stack([own, tape.mates[own]])
         distinct = rounded_up(np.unique(members[members != NO_ROW]), 32)
         members = np.where(members == NO_ROW, NO_ROW, np.searchsorted(distinct, members))
-        continuous, discrete = pick(tape.continuous, distinct, self.device), pick(tape.discrete, distinct, self.device)
+        columns = [*tape.observations, tape.continuous, tape.discrete]
+        *observations, continuous, discrete = pick_each(columns, distinct, self.device)
         estimates: tuple[Tensor, Tensor, Tensor | None] = self.critic(
-            observe(tape, distinct, self.device),
+            observations,
             one_hot_actions(self.spec, continuous, discrete.long()),
-            torch.from_numpy(members).to(self.device),
+            cross(members, self.device),
             memory,
             rows.shape[1],
         )

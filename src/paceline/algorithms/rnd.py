@@ -1,12 +1,11 @@
 """Random network distillation (Burda et al., 2018): a reward for observations that have seldom been seen."""
 
-import numpy as np
-import torch
 from torch import Tensor, nn
 
-from paceline.algorithms.batch import observe
-from paceline.algorithms.intrinsic import Tally, in_blocks, signal_body
+from paceline.algorithms.batch import observe, vectors_of
+from paceline.algorithms.intrinsic import all_real, in_blocks, signal_body
 from paceline.algorithms.learner import Report
+from paceline.algorithms.room import Room
 from paceline.config.behavior import RNDSettings
 from paceline.core.spec import Spec
 from paceline.core.steps import Array
@@ -19,11 +18,11 @@ class RND:
     name = "rnd"
     endless = True
 
-    def __init__(self, options: RNDSettings, spec: Spec, device: torch.device) -> None:
+    def __init__(self, options: RNDSettings, spec: Spec, room: Room) -> None:
         self.gamma = options.gamma
-        self._options, self._device, self._tally = options, device, Tally(device)
-        self._target = signal_body(options, spec).to(device).requires_grad_(False)
-        self._predictor = signal_body(options, spec).to(device)
+        self._options, self._room = options, room
+        self._target = signal_body(options, spec).to(room.device).requires_grad_(False)
+        self._predictor = signal_body(options, spec).to(room.device)
         self._adam = Adam(self._predictor.parameters())
         self.modules: dict[str, nn.Module] = {
             "Module:RND-pred": nn.ModuleDict({"_encoder": self._predictor}),
@@ -33,19 +32,21 @@ class RND:
 
     def absorb(self, chunk: Tape) -> None:
         if self._options.network_settings.normalize:
-            update_normalizers(self._predictor, observe(chunk, chunk.steps, self._device))
+            update_normalizers(self._predictor, vectors_of(chunk, chunk.steps, self._room.device))
             copy_normalizers(self._predictor, self._target)
 
-    def rewards(self, tape: Tape, steps: Array) -> Array:
-        return in_blocks(self._novelty, tape, steps) * np.float32(self._options.strength)
+    def rewards(self, tape: Tape, steps: Array) -> Tensor:
+        return in_blocks(self._novelty, tape, steps, self._room) * self._options.strength
 
     def update(self, tape: Tape, steps: Array, report: Report) -> None:
-        loss = self._novelty(tape, steps).mean()
-        self._adam.minimize(loss, self._options.learning_rate)
-        self._tally.add({"Losses/RND Loss": loss}, report)
+        def losses(piece: slice) -> tuple[list[Tensor], dict[str, Tensor]]:
+            loss = self._novelty(tape, steps[piece]).mean()
+            return [loss], {"Losses/RND Loss": loss}
+
+        report.add(self._room.step([self._adam], losses, all_real(steps), self._options.learning_rate))
 
     def _novelty(self, tape: Tape, steps: Array) -> Tensor:
         """[steps]: the predictor's squared error."""
-        observations = observe(tape, steps, self._device)
+        observations = observe(tape, steps, self._room.device)
         difference: Tensor = self._predictor(observations)[0] - self._target(observations)[0]
         return difference.square().sum(1)

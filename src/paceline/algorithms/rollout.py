@@ -1,15 +1,17 @@
 """What an on-policy update works on, and the parts that do the work."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Protocol, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
-from paceline.algorithms.batch import pick
+from paceline.algorithms.batch import cross, pick
 from paceline.algorithms.fusing import joined
+from paceline.algorithms.room import Room
 from paceline.core.steps import Array
 from paceline.experience.tape import Tape
 from paceline.nets.flat import Adam
@@ -37,6 +39,15 @@ class Rollout:
     def vectors(self) -> Array:
         return joined(self.tape.observations)
 
+    @contextmanager
+    def held(self, room: Room) -> Iterator["Rollout"]:
+        """Itself, with all but the links on the device too. Those are followed on the host."""
+        *columns, following, mates = self.tape.columns()
+        targets = [self.targets.advantages, self.targets.returns, self.targets.baselines, self.targets.memory]
+        with room.holding(columns + targets) as held:
+            tape = Tape.from_columns([*held[: len(columns)], following, mates])
+            yield replace(self, tape=tape, targets=Targets(*held[len(columns) :]))
+
 
 @dataclass(slots=True)
 class Minibatch:
@@ -53,7 +64,7 @@ class Minibatch:
 # The loss to descend, and its parts by TensorBoard tag.
 Loss: TypeAlias = Callable[[Rollout, Minibatch], tuple[Tensor, dict[str, Tensor]]]
 # Takes a gradient step for each of rows [steps, sequences, length], given which are real; returns the mean losses.
-Fit: TypeAlias = Callable[[Rollout, Array, Array], dict[str, float]]
+Fit: TypeAlias = Callable[[Rollout, Array, Array], Mapping[str, float | Tensor]]
 
 
 class Judge(Protocol):
@@ -69,16 +80,19 @@ class Judge(Protocol):
     def loss(self, rollout: Rollout, minibatch: Minibatch) -> tuple[Tensor, dict[str, Tensor]]: ...
 
 
-def descend(loss: Loss, adam: Adam) -> Fit:
+def descend(loss: Loss, adam: Adam, room: Room) -> Fit:
     """The PyTorch route."""
 
-    def fit(rollout: Rollout, rows: Array, real: Array) -> dict[str, float]:
-        weights = torch.from_numpy(real).to(adam.weights.device, torch.float32)
-        seen = []
+    def losses(rollout: Rollout, rows: Array, weights: Tensor, piece: slice) -> tuple[list[Tensor], dict[str, Tensor]]:
+        total, parts = loss(rollout, Minibatch(rows[piece], weights[piece].reshape(-1)))
+        return [total], parts
+
+    def fit(rollout: Rollout, rows: Array, real: Array) -> dict[str, Tensor]:
+        weights, seen = cross(real, room.device).float(), []
         for step, length in enumerate(real.sum(axis=2).max(axis=1).tolist()):  # all is padding past the longest
-            total, parts = loss(rollout, Minibatch(rows[step, :, :length], weights[step, :, :length].reshape(-1)))
-            adam.minimize(total, rollout.rate)
-            seen.append(torch.stack([part.detach() for part in parts.values()]))
-        return dict(zip(parts, torch.stack(seen).abs().mean(dim=0).tolist(), strict=True))
+            of_piece = partial(losses, rollout, rows[step, :, :length], weights[step, :, :length])
+            parts = room.step([adam], of_piece, real[step, :, :length], rollout.rate)
+            seen.append(torch.stack(list(parts.values())))
+        return dict(zip(parts, torch.stack(seen).abs().mean(dim=0), strict=True))
 
     return fit

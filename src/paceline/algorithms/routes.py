@@ -1,6 +1,5 @@
-"""Builds a behavior's learner and actors, and is the one place that picks the device and the route."""
+"""Builds a behavior's learner and actors, and is the one place that picks the route."""
 
-import textwrap
 from functools import partial
 
 import numpy as np
@@ -15,10 +14,10 @@ from paceline.algorithms.on_policy import OnPolicy, Route
 from paceline.algorithms.poca import GroupJudge
 from paceline.algorithms.ppo import OwnCritic, SharedCritic, policy_loss
 from paceline.algorithms.rollout import Judge, descend
+from paceline.algorithms.room import Room
 from paceline.algorithms.sac import SAC
 from paceline.algorithms.signals import make_signals
 from paceline.config.settings import BehaviorSettings, PPOSettings
-from paceline.core.errors import ConfigError
 from paceline.core.spec import Spec
 from paceline.nets.critic import Critic
 from paceline.nets.flat import Adam
@@ -26,28 +25,6 @@ from paceline.nets.group_critic import GroupCritic
 from paceline.nets.policy import Policy
 
 CPU = torch.device("cpu")
-GPU_PRODUCT = 1 << 27  # multiplications in one layer for a minibatch, from which a GPU is taken to pay
-
-
-def checked_device(name: str) -> torch.device:
-    try:
-        device = torch.device(name)
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, NotImplementedError, ImportError) as error:
-        reason = textwrap.shorten(str(error).splitlines()[0], 240)
-        raise ConfigError(f"--torch-device {name} cannot be used: {reason}. Leave the flag out, or give cpu.") from None
-    return device
-
-
-def choose_device(asked: str | None, spec: Spec, settings: BehaviorSettings) -> torch.device:
-    """Where to learn: as asked, or else on a GPU unless the network is small and sees only vectors."""
-    if asked:
-        return checked_device(asked)
-    network = settings.network_settings
-    large = settings.hyperparameters.batch_size * network.hidden_units**2 >= GPU_PRODUCT
-    if (large or any(len(sensor.shape) > 1 for sensor in spec.sensors)) and torch.cuda.is_available():
-        return torch.device("cuda")
-    return CPU
 
 
 def is_fused(policy: Policy, device: torch.device) -> bool:
@@ -62,11 +39,13 @@ def make_learner(
     spec: Spec, settings: BehaviorSettings, device: torch.device, rng: np.random.Generator, cores: int
 ) -> Learner:
     options, network, names = settings.hyperparameters, settings.network_settings, list(settings.reward_signals)
+    room = Room(device)
+    cores = cores if device.type == "cpu" else 1  # a GPU has one queue, and two jobs at once would share its memory
     if not isinstance(options, PPOSettings):
         nets = soft.Networks(spec, network, names, options.init_entcoef, device)
-        fit = fused_sac.descend(nets) if is_fused(nets.policy, device) else soft.descend(nets)
-        cloning = Cloning(nets.policy, settings, device, rng) if settings.behavioral_cloning else None
-        return SAC(settings, nets, fit, make_signals(settings, spec, device, rng), cloning, rng, cores)
+        fit = fused_sac.descend(nets) if is_fused(nets.policy, device) else soft.descend(nets, room)
+        cloning = Cloning(nets.policy, settings, room, rng) if settings.behavioral_cloning else None
+        return SAC(settings, nets, fit, make_signals(settings, spec, room, rng), cloning, room, rng, cores)
     shared = options.shared_critic and settings.trainer_type == "ppo"
     policy = Policy(spec, network, signals=names if shared else []).to(device)
     judge: Judge
@@ -76,23 +55,23 @@ def make_learner(
         judge = SharedCritic(policy, device)
     else:
         judge = OwnCritic(Critic(spec.sensors, network, names).to(device), device)
-    route = on_policy_route(settings, policy, judge, is_fused(policy, device))
-    cloning = Cloning(policy, settings, device, rng) if settings.behavioral_cloning else None
-    return OnPolicy(settings, policy, judge, route, make_signals(settings, spec, device, rng), cloning, rng, cores)
+    route = on_policy_route(settings, policy, judge, is_fused(policy, device), room)
+    cloning = Cloning(policy, settings, room, rng) if settings.behavioral_cloning else None
+    return OnPolicy(settings, policy, judge, route, make_signals(settings, spec, room, rng), cloning, room, rng, cores)
 
 
-def on_policy_route(settings: BehaviorSettings, policy: Policy, judge: Judge, fused: bool) -> Route:
+def on_policy_route(settings: BehaviorSettings, policy: Policy, judge: Judge, fused: bool, room: Room) -> Route:
     memory = settings.network_settings.memory
     length = memory.sequence_length if memory else 1
-    estimate = Estimator(judge, len(settings.reward_signals), length, policy.head.weight.device)
+    estimate = Estimator(judge, len(settings.reward_signals), length, room)
     actor = Adam(policy.parameters())
     if judge.network is policy:
-        return Route({"policy": actor}, estimate, [descend(judge.loss, actor)])
+        return Route({"policy": actor}, estimate, [descend(judge.loss, actor, room)])
     critic = Adam(judge.network.parameters())
     optimizers = {"policy": actor, "critic": critic}
-    actor_fit = fused_ppo.actor_fit(policy, actor) if fused else descend(partial(policy_loss, policy), actor)
+    actor_fit = fused_ppo.actor_fit(policy, actor) if fused else descend(partial(policy_loss, policy), actor, room)
     if fused and isinstance(judge, OwnCritic):
         parts = judge.critic, policy.spec, critic
         return Route(optimizers, fused_ppo.estimator(*parts), [fused_ppo.critic_fit(*parts), actor_fit])
     # The first fit stays in the caller's thread, where the critic can reuse the heap that its estimates have freed.
-    return Route(optimizers, estimate, [descend(judge.loss, critic), actor_fit])
+    return Route(optimizers, estimate, [descend(judge.loss, critic, room), actor_fit])

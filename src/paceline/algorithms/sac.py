@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from paceline.algorithms.batch import observe
+from paceline.algorithms.batch import observe, vectors_of
 from paceline.algorithms.cloning import Cloning
 from paceline.algorithms.learner import Part, Report, Signal
+from paceline.algorithms.room import Room
 from paceline.algorithms.schedules import RATE_FLOOR, scheduled
 from paceline.algorithms.signals import EpisodeSums
 from paceline.algorithms.soft import LOSSES, Fit, Minibatches, Networks
@@ -36,6 +37,7 @@ class SAC:
         fit: Fit,
         signals: list[Signal],
         cloning: Cloning | None,
+        room: Room,
         rng: np.random.Generator,
         cores: int,
     ) -> None:
@@ -62,7 +64,7 @@ class SAC:
         self.cut_steps = max(OPEN_SEQUENCES * length, min(rows // 4, settings.max_steps // 4, OPEN_STEPS))
 
         self._settings, self._options, self._nets, self._fit = settings, options, nets, fit
-        self._signals, self._cloning, self._rng = signals, cloning, rng
+        self._signals, self._cloning, self._room, self._rng = signals, cloning, room, rng
         self._critics = nn.ModuleList([*nets.q, nets.value, nets.target])
         self._sequences = options.batch_size // length  # in a minibatch
         heavy = is_heavy(policy.spec, settings)
@@ -74,11 +76,11 @@ class SAC:
     def absorb(self, chunk: Tape, report: Report) -> None:
         steps = chunk.steps
         if self._settings.network_settings.normalize:
-            update_normalizers(self.policy, observe(chunk, steps, self._nets.device))
+            update_normalizers(self.policy, vectors_of(chunk, steps, self._nets.device))
             copy_normalizers(self.policy, self._critics)
         for signal, value in zip(self._signals, self._mean_values(chunk), strict=True):
             signal.absorb(chunk)
-            self._sums.add(signal.name, chunk, signal.rewards(chunk, steps), report)
+            self._sums.add(signal.name, chunk, signal.rewards(chunk, steps).cpu().numpy(), report)
             report.add({f"Policy/{signal.name.capitalize()} Value": value})
         self.replay.add(chunk)
 
@@ -86,9 +88,15 @@ class SAC:
         """For the statistics alone, so a minibatch's worth of the chunk will do."""
         rows, real = sequences(chunk, self.replay.length)
         some = slice(None, None, math.ceil(len(rows) / self._sequences))
+        rows, real = rows[some], real[some]
+
+        def run(pieces: list[slice]) -> Tensor:
+            observed = (observe(chunk, rows[piece], self._nets.device) for piece in pieces)
+            return torch.cat([self._nets.value(each, None, None, rows.shape[1])[0] for each in observed])
+
         with torch.no_grad():
-            values, _ = self._nets.value(observe(chunk, rows[some], self._nets.device), None, None, rows.shape[1])
-        means: list[float] = values.cpu().numpy()[real[some].ravel(), :, 0].mean(axis=0).tolist()
+            values = self._room.in_pieces("values", rows.shape, run)
+        means: list[float] = values.cpu().numpy()[real.ravel(), :, 0].mean(axis=0).tolist()
         return means
 
     def update(self, step: int, report: Report, halt: Event) -> None:
@@ -98,6 +106,7 @@ class SAC:
         with library_threads(self._threads):
             self._update_networks(step, report, halt)
             self._update_signals(step, report, halt)
+        report.read()
         report.updates += 1
 
     def _due(self, step: int, steps_per_update: float) -> int:
@@ -119,13 +128,13 @@ class SAC:
             return
         report.gradient_steps += self._updates - before
         means = torch.stack(sums).sum(dim=0) / (self._updates - before)
-        continuous, *discrete = self._nets.log_coefficients.detach().exp().tolist()
-        report.add(dict(zip(LOSSES, means.tolist(), strict=True)))
+        continuous, discrete = self._nets.log_coefficients.detach().exp().tensor_split([1])
+        report.add(dict(zip(LOSSES, means, strict=True)))
         report.add(
             {
                 "Policy/Learning Rate": rate,
                 "Policy/Continuous Entropy Coeff": continuous,
-                "Policy/Discrete Entropy Coeff": sum(discrete) / len(discrete) if discrete else options.init_entcoef,
+                "Policy/Discrete Entropy Coeff": discrete if len(discrete) else options.init_entcoef,
             }
         )
 
@@ -145,7 +154,7 @@ class SAC:
         steps, shape = rows.ravel(), (count, rows.size // count)
         endings = tape.endings[tape.next[steps]]
         going_on = (endings != DONE) & (endings != LEFT)
-        rewards = np.stack([signal.rewards(tape, steps) for signal in self._signals], axis=1)
+        rewards = torch.stack([signal.rewards(tape, steps) for signal in self._signals], dim=1)
         discounts = np.stack([(going_on | signal.endless) * np.float32(signal.gamma) for signal in self._signals], 1)
         noise = self._rng.standard_normal((*shape, self.policy.spec.continuous), np.float32)
         return Minibatches(

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
+from paceline.algorithms.batch import cross
 from paceline.algorithms.learner import Report, Signal
+from paceline.algorithms.room import Room
 from paceline.config.behavior import BehaviorSettings, CuriositySettings, GAILSettings, RNDSettings, SignalSettings
 from paceline.core.spec import Spec
 from paceline.core.steps import ASKING, Array
@@ -20,6 +22,7 @@ class Extrinsic:
     gamma: float
     strength: float
     with_mates: bool  # POCA pays each agent its groupmates' own rewards too
+    device: torch.device
     name: str = "extrinsic"
     endless: bool = False
     modules: dict[str, nn.Module] = field(default_factory=dict)
@@ -28,39 +31,35 @@ class Extrinsic:
     def absorb(self, chunk: Tape) -> None:
         """It has no normaliser."""
 
-    def rewards(self, tape: Tape, steps: Array) -> Array:
+    def rewards(self, tape: Tape, steps: Array) -> Tensor:
         after = tape.next[steps]
         rewards: Array = tape.rewards[after] + tape.group_rewards[after]
         if self.with_mates:
             rewards += tape.mate_rewards[after]
-        return rewards * np.float32(self.strength)
+        return cross(rewards * np.float32(self.strength), self.device)
 
     def update(self, tape: Tape, steps: Array, report: Report) -> None:
         """It does not learn."""
 
 
-def make_signals(
-    settings: BehaviorSettings, spec: Spec, device: torch.device, rng: np.random.Generator
-) -> list[Signal]:
-    return [_signal(options, settings.trainer_type, spec, device, rng) for options in settings.reward_signals.values()]
+def make_signals(settings: BehaviorSettings, spec: Spec, room: Room, rng: np.random.Generator) -> list[Signal]:
+    return [_signal(options, settings.trainer_type, spec, room, rng) for options in settings.reward_signals.values()]
 
 
-def _signal(
-    options: SignalSettings, trainer: str, spec: Spec, device: torch.device, rng: np.random.Generator
-) -> Signal:
+def _signal(options: SignalSettings, trainer: str, spec: Spec, room: Room, rng: np.random.Generator) -> Signal:
     if isinstance(options, CuriositySettings):
         from paceline.algorithms.curiosity import Curiosity
 
-        return Curiosity(options, spec, device)
+        return Curiosity(options, spec, room)
     if isinstance(options, RNDSettings):
         from paceline.algorithms.rnd import RND
 
-        return RND(options, spec, device)
+        return RND(options, spec, room)
     if isinstance(options, GAILSettings):
         from paceline.algorithms.gail import GAIL
 
-        return GAIL(options, spec, trainer == "sac", device, rng)
-    return Extrinsic(options.gamma, options.strength, with_mates=trainer == "poca")
+        return GAIL(options, spec, trainer == "sac", room, rng)
+    return Extrinsic(options.gamma, options.strength, with_mates=trainer == "poca", device=room.device)
 
 
 class EpisodeSums:

@@ -4,13 +4,15 @@ import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.algorithms.batch import Batch, gather, masked_mean, observe
+from paceline.algorithms.batch import Batch, cross, gather, masked_mean, observe
+from paceline.algorithms.room import Room
 from paceline.config.settings import NetworkSettings
 from paceline.core.spec import Spec
 from paceline.core.steps import Array
@@ -22,6 +24,7 @@ from paceline.nets.policy import Policy
 
 LOSSES = ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss")
 BRANCH_ENTROPY = 0.2  # the share of a branch's greatest entropy that its coefficient aims for
+WHOLE = slice(None)
 
 
 class Networks:
@@ -39,6 +42,8 @@ class Networks:
         self.entropy_goals = torch.tensor(
             [-float(spec.continuous), *(BRANCH_ENTROPY * math.log(size) for size in spec.branches)], device=device
         )
+        # Branches are averaged.
+        self.entropy_weights = torch.tensor([1.0, *(1 / len(spec.branches) for _ in spec.branches)], device=device)
         self.log_coefficients = nn.Parameter(torch.full_like(self.entropy_goals, math.log(coefficient)))
 
         self.policy_adam = Adam(self.policy.parameters())
@@ -54,7 +59,7 @@ class Minibatches:
     tape: Tape
     rows: Array  # [gradient steps, sequences, length]
     real: Array  # bool, the same shape: False for padding
-    rewards: Array  # for each signal
+    rewards: Tensor  # for each signal; on the device, where the signals work them out
     discounts: Array  # for each signal: its gamma, or 0 where nothing follows
     noise: Array  # for each continuous action: standard normal, to draw a fresh one with
 
@@ -63,34 +68,38 @@ class Minibatches:
 Fit: TypeAlias = Callable[[Minibatches, float, float], Tensor]
 
 
-def descend(nets: Networks) -> Fit:
+def descend(nets: Networks, room: Room) -> Fit:
     """The PyTorch route."""
+    optimizers = nets.policy_adam, nets.value_adam, nets.entropy_adam
+
+    def of_piece(minibatches: Minibatches, step: int, piece: slice) -> tuple[list[Tensor], dict[str, Tensor]]:
+        policy_loss, critic_losses, entropy_loss = losses(nets, minibatches, step, piece)
+        figures = dict(zip(LOSSES, (policy_loss, *critic_losses.detach()), strict=True))
+        return [policy_loss, critic_losses.sum(), entropy_loss], figures
 
     def fit(minibatches: Minibatches, rate: float, tau: float) -> Tensor:
         seen = []
-        for step in range(len(minibatches.rows)):
-            policy_loss, critic_losses, entropy_loss = losses(nets, minibatches, step)
-            nets.policy_adam.minimize(policy_loss, rate)  # first, because its gradient passes through Q1's weights
-            nets.value_adam.minimize(critic_losses.sum(), rate)
-            nets.entropy_adam.minimize(entropy_loss, rate)
+        for step, real in enumerate(minibatches.real):
+            figures = room.step(optimizers, partial(of_piece, minibatches, step), real, rate)
             nets.target_weights.lerp_(nets.value_adam.weights[: len(nets.target_weights)], tau)
-            seen.append(torch.cat([policy_loss[None], critic_losses]).detach())
+            seen.append(torch.stack(list(figures.values())))
         return torch.stack(seen).sum(dim=0)
 
     return fit
 
 
-def losses(nets: Networks, minibatches: Minibatches, step: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The policy's loss; those of V, Q1 and Q2; and that of the entropy coefficients."""
-    tape, rows, spec = minibatches.tape, minibatches.rows[step], nets.policy.spec
-    batch = gather(tape, rows, nets.device)
-    real, rewards, discounts, noise = (
-        torch.from_numpy(column[step]).to(nets.device, torch.float32)
-        for column in (minibatches.real, minibatches.rewards, minibatches.discounts, minibatches.noise)
+def losses(nets: Networks, minibatches: Minibatches, step: int, piece: slice = WHOLE) -> tuple[Tensor, Tensor, Tensor]:
+    """The policy's loss; those of V, Q1 and Q2; and that of the entropy coefficients. `piece` picks sequences."""
+    tape, rows, spec = minibatches.tape, minibatches.rows[step, piece], nets.policy.spec
+    first_row = (piece.start or 0) * rows.shape[1]
+    span = slice(first_row, first_row + rows.size)
+    batch, rewards = gather(tape, rows, nets.device), minibatches.rewards[step, span]
+    real, discounts, noise = (
+        cross(values, nets.device).float()
+        for values in (minibatches.real[step, piece], minibatches.discounts[step, span], minibatches.noise[step, span])
     )
-    real, branches = real.flatten(), max(1, len(spec.branches))
+    real, branches, weights = real.flatten(), max(1, len(spec.branches)), nets.entropy_weights
     actions, shares, log_probs = _act(nets.policy, batch, noise)
-    weights = torch.tensor([1.0] + [1 / branches] * len(spec.branches), device=nets.device)  # branches are averaged
 
     def worth(q: Critic, continuous: Tensor) -> Tensor:
         values: Tensor = q(batch.observations, continuous, None, batch.length)[0]

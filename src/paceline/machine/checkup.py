@@ -15,6 +15,7 @@ from paceline.machine.host import Host
 from paceline.machine.report import Problem, Report, Section
 from paceline.players import glx, servers
 from paceline.players.cards import nvidia_cards
+from paceline.players.cuda_builds import cuda_remedy
 from paceline.players.logs import scratch_logs
 
 UPSTREAM = ("mlagents", "mlagents_envs")
@@ -88,7 +89,7 @@ def _gpus(report: Report, host: Host) -> None:
 
         report.machine["cuda"] = torch.cuda.is_available()
         if not report.machine["cuda"]:
-            report.warn("PyTorch cannot use the GPU.", "Install a build of PyTorch for a CUDA that this driver has.")
+            report.warn("PyTorch cannot use the GPU.", cuda_remedy(cards))
 
 
 def _display(report: Report) -> None:

@@ -56,20 +56,41 @@ class Adam:
 
     def minimize(self, loss: Tensor, rate: float) -> None:
         """One step down the loss, for these parameters alone."""
-        self.apply(torch.autograd.grad(loss, self.parameters, allow_unused=True), rate)
+        self.differentiate(loss)
+        self.step(rate)
 
-    def apply(self, gradients: Iterable[Tensor | None], rate: float) -> None:
-        for view, gradient in zip(self._gradients, gradients, strict=True):
-            view.zero_() if gradient is None else view.copy_(gradient)
-        if self.weights.device.type == "cpu":
+    def differentiate(self, loss: Tensor, add: bool = False) -> None:
+        """Put the loss's gradient into `gradient`, or add it to what is there."""
+        gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+        if add:
+            torch._foreach_add_(self._gradients, gradients)
+        else:
+            torch._foreach_copy_(self._gradients, gradients)
+
+    def step(self, rate: float) -> None:
+        if self.weights.is_cpu:
             adam_step(self.arrays(), rate)
-            return
+        else:
+            self.step_on_device(rate)
+
+    def step_on_device(self, rate: float) -> None:
+        """PyTorch's fused kernel, over the flat tensors. The count stays on the host, so nothing is read back."""
         self.count += 1
-        count = int(self.count)
-        self.mean.lerp_(self.gradient, 1 - BETA1)
-        self.square.mul_(BETA2).addcmul_(self.gradient, self.gradient, value=1 - BETA2)
-        spread = (self.square / (1 - BETA2**count)).sqrt_().add_(EPSILON)
-        self.weights.addcdiv_(self.mean, spread, value=-rate / (1 - BETA1**count))
+        torch._fused_adam_(
+            [self.weights],
+            [self.gradient],
+            [self.mean],
+            [self.square],
+            [],
+            [self.weights.new_full((), int(self.count))],
+            lr=rate,
+            beta1=BETA1,
+            beta2=BETA2,
+            weight_decay=0.0,
+            eps=EPSILON,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         return {"mean": self.mean, "square": self.square, "count": self.count}

@@ -1,5 +1,6 @@
 """Sets up what a behavior needs, when its first agent shows up."""
 
+import functools
 import logging
 import zlib
 from dataclasses import dataclass
@@ -8,9 +9,12 @@ from threading import Event
 import numpy as np
 import torch
 
-from paceline.algorithms.routes import CPU, choose_device, is_fused, make_learner
+from paceline.algorithms.devices import Placement, choose_devices
+from paceline.algorithms.routes import is_fused, make_learner
 from paceline.core.spec import Behavior, Spec
 from paceline.core.system import cores
+from paceline.nets.policy import Policy
+from paceline.players.cards import nvidia_cards
 from paceline.results.checkpoints import Checkpoints
 from paceline.results.folder import RunFolder
 from paceline.results.models import check_exportable
@@ -41,7 +45,9 @@ def open_role(
     league: League,
     package_version: str | None,
     halt: Event,
+    agents: int = 1,
 ) -> Role:
+    """`agents` is how many of the behavior's ask for an action at once."""
     name, spec, settings = behavior.name, behavior.spec, run.settings.behavior(behavior.name)
     check_exportable(spec, settings.network_settings, package_version)
     checkpoints = Checkpoints(run, name, settings)
@@ -50,11 +56,15 @@ def open_role(
     sequel = zlib.crc32(str(start[0].get("global_step")).encode()) if start else 0
     rng = np.random.default_rng([run.settings.env_settings.seed % 2**32, zlib.crc32(name.encode()), sequel])
     torch.manual_seed(int(rng.integers(2**63)))
-    device = choose_device(run.settings.torch_settings.device, spec, settings)
-    spare = cores() - run.settings.env_settings.num_envs - 1 if settings.threaded else cores()
+    asked, ray = run.settings.torch_settings.device, run.settings.paceline.ray
+    players_here = run.settings.env_settings.num_envs if ray in (None, "local") else 0
+    spare = max(1, cores() - players_here - 1 if settings.threaded else cores())
+    placement = choose_devices(asked, spec, settings, None if ray else max(1, agents), spare)
+    if not asked:
+        _point_out_unused_cards()
     # Inference fills no buffer, so one that this machine could not hold is no obstacle.
     unfilled = settings.model_copy(update={"max_steps": 1})
-    learner = make_learner(spec, unfilled if run.inference else settings, device, rng.spawn(1)[0], max(1, spare))
+    learner = make_learner(spec, unfilled if run.inference else settings, placement.learning, rng.spawn(1)[0], spare)
 
     step, resumed = 0, start[0].get("paceline", {}) if start and start[2] else {}
     if start:
@@ -70,10 +80,23 @@ def open_role(
     if not run.inference:
         keeper.exporter(trainer.snapshot)()  # a failure must not wait for the end
         statistics.describe(name, settings)
-    route = "fused kernels" if is_fused(learner.policy, device) else "PyTorch"
-    logger.info("%s: %s. %s on %s, through %s.", name, describe(spec), settings.trainer_type.upper(), device, route)
-    acting = CPU if learner.policy.body.dense else device
-    return Role(trainer, keeper, rng, acting, finished_before=step > settings.max_steps and not run.inference)
+    where = _where(placement, learner.policy, on_ray=bool(ray))
+    logger.info("%s: %s. %s %s", name, describe(spec), settings.trainer_type.upper(), where)
+    return Role(trainer, keeper, rng, placement.acting, finished_before=step > settings.max_steps and not run.inference)
+
+
+def _where(placement: Placement, policy: Policy, on_ray: bool) -> str:
+    route = "fused kernels" if is_fused(policy, placement.learning) else "PyTorch"
+    acting = "the collectors' CPUs" if on_ray else placement.acting
+    return f"learns on {placement.learning}, through {route}, and acts on {acting}: {placement.reason}."
+
+
+@functools.cache
+def _point_out_unused_cards() -> None:
+    if not torch.cuda.is_available() and (cards := nvidia_cards()):
+        from paceline.players.cuda_builds import cuda_remedy
+
+        logger.warning("PyTorch %s cannot use the %s. %s", torch.__version__, cards[0].name, cuda_remedy(cards))
 
 
 def describe(spec: Spec) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import torch
 
-from paceline.algorithms.routes import choose_device
+from paceline.algorithms.devices import choose_devices
 from paceline.config.settings import BehaviorSettings, NetworkSettings, PPOSettings
 from paceline.core.spec import Sensor, Spec
+from paceline.core.system import cores
 from paceline.nets.body import Body
 from paceline.studies.tune.scene import Scene
 
@@ -19,9 +20,12 @@ PASSES = {"ppo": 2, "poca": 3, "sac": 6, "extrinsic": 0, "curiosity": 2, "gail":
 
 
 def devices(scene: Scene) -> tuple[str, ...]:
-    """The one that training would take comes first. If the user has named it, it is the only one."""
+    """The one that training would learn on comes first. If the user has named it, it is the only one."""
     asked = scene.settings.torch_settings.device
-    taken = [str(choose_device(asked, cast.spec, scene.settings.behavior(name))) for name, cast in scene.casts.items()]
+    taken = [
+        str(choose_devices(asked, cast.spec, scene.settings.behavior(name), None, cores()).learning)
+        for name, cast in scene.casts.items()
+    ]
     found = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "xpu": torch.xpu.is_available()}
     others = [] if asked else ["cpu", *(name for name, there in found.items() if there)]
     return tuple(dict.fromkeys([max(taken, key=lambda name: name != "cpu"), *others]))
@@ -38,7 +42,7 @@ def card_warnings(needed: int, card: int | None) -> list[str]:
         return []
     return [
         f"Learning may take {needed / 2**30:.1f} GiB of the GPU's {card / 2**30:.1f} GiB. "
-        "If it runs out, lower batch_size or the cameras' size."
+        "If it runs out, minibatches are split, which is slower. Lower batch_size or the cameras' size."
     ]
 
 

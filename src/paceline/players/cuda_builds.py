@@ -1,0 +1,27 @@
+"""Which of PyTorch's builds for CUDA suits a machine's cards and driver."""
+
+import importlib.util
+import re
+import sys
+from collections.abc import Sequence
+
+from paceline.core.system import shell_line
+from paceline.players.cards import Card
+
+INDEX = "https://download.pytorch.org/whl/"
+LEAST_DRIVER = {"cu126": 525, "cu130": 580}
+# By their names, the cards that cu130 has dropped, and those that cu126 lacks.
+BEFORE_TURING = re.compile(r"GTX (?!16)|\bGT \d|\bMX[123]\d\d|TITAN (?!RTX)|Tesla (?!T)|Quadro (?!RTX|T)")
+BLACKWELL = re.compile(r"RTX 50[5-9]0|Blackwell|\bG?B[123]00?\b")
+
+
+def cuda_remedy(cards: Sequence[Card]) -> str:
+    """What to do about a PyTorch that cannot use these cards. The first is the one that training takes."""
+    name, driver = cards[0].name, int(re.sub(r"\D.*", "", cards[0].driver) or 0)
+    newer = BLACKWELL.search(name) or (driver >= LEAST_DRIVER["cu130"] and not BEFORE_TURING.search(name))
+    build = "cu130" if newer else "cu126"
+    pip = [sys.executable, "-m", "pip"] if importlib.util.find_spec("pip") else ["pip", "--python", sys.executable]
+    line = shell_line([*pip, "install", "--force-reinstall", "torch", "--index-url", INDEX + build])
+    if driver < LEAST_DRIVER[build]:
+        return f"Update NVIDIA's driver from {cards[0].driver} to {LEAST_DRIVER[build]} or later, then run: {line}"
+    return f"To install a build that can, run: {line}"
