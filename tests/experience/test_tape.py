@@ -3,7 +3,7 @@ from records import random_chunk
 
 from paceline.core.spec import Sensor, Spec
 from paceline.experience.returns import lambda_returns
-from paceline.experience.tape import blank_tape, paste, sequences
+from paceline.experience.tape import blank_tape, joined, paste, sequences
 
 SPEC = Spec((Sensor("value", (1,)),), continuous=1)
 
@@ -21,6 +21,15 @@ def test_pasting_moves_the_links():
     assert tape.next.tolist() == [-1, -1, 3, 4, -1, -1]
     assert tape.mates[:, 0].tolist() == [-1, -1, 4, -1, 2, -1]
     assert np.array_equal(tape.observations[0][2:5], chunk.observations[0])
+
+
+def test_joined_chunks_keep_their_links_and_groupmates():
+    alone, grouped = random_chunk(SPEC, [1]), random_chunk(SPEC, [2])
+    grouped.mates = np.array([[2], [-1], [0]], np.int32)
+    whole = joined([alone, grouped])
+    assert whole.next.tolist() == [1, -1, 3, 4, -1]
+    assert whole.mates[:, 0].tolist() == [-1, -1, 4, -1, 2]
+    assert np.array_equal(whole.observations[0], np.concatenate([alone.observations[0], grouped.observations[0]]))
 
 
 def test_lambda_returns_by_hand():

@@ -55,13 +55,14 @@ class Station:
         with self._delivering() as delivery:
             settings, logs, players = self._own_settings(), self._log_folder(), self._share.players
             command = self._game.command and [sys.executable, *self._game.command[1:]]
-            launcher = self._stack.enter_context(game_launcher(settings, logs, command))
+            own = logs / f"collector-{self._share.number}"  # for its X server and its look for cameras
+            launcher = self._stack.enter_context(game_launcher(settings, own, command))
             assert launcher
+            launcher = replace(launcher, log_folder=logs, first_number=players[0])
             seed = settings.env_settings.seed + SEED_STRIDE * self._launch
-            self._pool = self._stack.enter_context(Pool(settings, replace(launcher, first_number=players[0]), seed))
+            self._pool = self._stack.enter_context(Pool(settings, launcher, seed))
             self._pool.start()
-            which = f"players {players[0]} to {players[-1]}" if len(players) > 1 else f"player {players[0]}"
-            logger.info("It runs %s, with logs in %s", which, logs)
+            logger.info("It runs %d player(s). Their logs start at %s", len(players), logs / f"Player-{players[0]}.log")
 
             from paceline.algorithms.threads import library_threads
             from paceline.training.collector import Collector
