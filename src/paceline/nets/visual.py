@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
 import torch
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor
+from paceline.nets.convolving import convolved, kernels_serve
 from paceline.nets.layers import he_layer
 from paceline.nets.stored import Parts, every_other
 
@@ -64,9 +66,11 @@ class Convolutions(nn.Module):
         self.dense = he_layer(channels * height * width, outputs, GAIN)
 
     def forward(self, images: Tensor) -> Tensor:
-        values = _floats(images, torch.channels_last if self.channels_last else torch.contiguous_format)
-        for layer in self.layers:
-            values = functional.leaky_relu_(layer(values), LEAK)
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        ours = kernels_serve(self.layers, images)
+        values = images if ours else _floats(images, layout)
+        for layer in cast(Iterable[nn.Conv2d], self.layers):
+            values = functional.leaky_relu_(convolved(layer, values) if ours else layer(values), LEAK)
         return functional.leaky_relu_(self.dense(values.flatten(1)), LEAK)
 
     def to_onnx(self, graph: Graph, values: str) -> str:

@@ -1,0 +1,71 @@
+"""`conv2d` through the kernels of `fused.convolution`, which are quicker than oneDNN on one core."""
+
+from functools import lru_cache
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+from paceline.core.steps import Array
+from paceline.fused.convolution import convolve, image_gradient, weight_gradient
+from paceline.fused.lanes import LANES
+
+
+def kernels_serve(layers: nn.ModuleList, images: Tensor) -> bool:
+    """For a stack of unpadded layers. PyTorch's own are left the work of several threads, and second derivatives."""
+    return (
+        images.is_cpu
+        and images.dtype in (torch.uint8, torch.float32)
+        and not images.requires_grad
+        and torch.get_num_threads() == 1
+        and {cast(nn.Conv2d, layer).out_channels % LANES for layer in layers} == {0}
+    )
+
+
+def convolved(layer: nn.Conv2d, images: Tensor) -> Tensor:
+    """`layer(images)`, channels last, where bytes stand for 0 to 1."""
+    weight = layer.weight / 255 if images.dtype == torch.uint8 else layer.weight
+    return cast(Tensor, _Convolution.apply(images, weight, layer.bias, layer.stride[0]))  # type: ignore[no-untyped-call]
+
+
+@lru_cache
+def _tables(shape: tuple[int, ...], strides: tuple[int, ...], side: int, stride: int) -> tuple[Array, Array]:
+    """The corners [height, width] of the patches in an image, and the offsets within one by row, column and channel."""
+    channel, row, column = (np.arange(size) * step for size, step in zip(shape, strides, strict=True))
+    corners = row[: len(row) - side + 1 : stride, None] + column[: len(column) - side + 1 : stride]
+    return corners, (row[:side, None, None] + column[:side, None] + channel).reshape(-1)
+
+
+class _Convolution(torch.autograd.Function):
+    """It works in NumPy, whose small operations cost a fraction of PyTorch's."""
+
+    @staticmethod
+    def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
+        count, channels, height, width = images.shape
+        pixels, weights = images.numpy(force=True), weight.numpy(force=True)
+        if images.is_contiguous() and not context.needs_input_grad[0]:
+            flat, strides = pixels.reshape(count, -1), (height * width, width, 1)
+        else:
+            flat = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1)).reshape(count, -1)
+            strides = 1, width * channels, channels
+        corners, patch = _tables((channels, height, width), strides, weights.shape[2], stride)
+        context.parts = flat, corners.reshape(-1), patch, weights, (count, height, width, channels)
+        by_patch = np.ascontiguousarray(weights.transpose(2, 3, 1, 0)).reshape(len(patch), -1)
+        outputs = convolve(flat, corners.reshape(-1), patch, by_patch, bias.numpy(force=True))
+        return torch.from_numpy(outputs.reshape(count, *corners.shape, -1).transpose(0, 3, 1, 2))
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        flat, corners, patch, weights, shape = context.parts
+        filters, channels, side, _ = weights.shape
+        delta = np.ascontiguousarray(slopes.numpy().transpose(0, 2, 3, 1)).reshape(len(flat), -1, filters)
+        for_weight = weight_gradient(flat, corners, patch, delta).reshape(side, side, channels, filters)
+        for_images = None
+        if context.needs_input_grad[0]:
+            by_filter = np.ascontiguousarray(weights.transpose(0, 2, 3, 1)).reshape(filters, -1)
+            found = image_gradient(flat.shape[1], corners, patch, by_filter, delta)
+            for_images = torch.from_numpy(found.reshape(shape).transpose(0, 3, 1, 2))
+        return for_images, torch.from_numpy(for_weight.transpose(3, 2, 0, 1)), slopes.sum((0, 2, 3)), None

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from paceline.algorithms.threads import library_threads
+from paceline.nets.convolving import convolved, kernels_serve
+from paceline.nets.visual import Convolutions
+
+
+def test_a_patch_worked_by_hand():
+    layer = nn.Conv2d(1, 16, 2)
+    with torch.no_grad():
+        layer.weight[:] = torch.tensor([[1.0, 2.0], [3.0, 4.0]]) * torch.arange(16)[:, None, None, None]
+        layer.bias[:] = 0.5
+    images = torch.tensor([[[[255, 0, 51], [0, 255, 0]]]], dtype=torch.uint8)
+    outputs = convolved(layer, images)
+    assert outputs[0, 2, 0].tolist() == pytest.approx([2 * (1 + 4) + 0.5, 2 * (0.4 + 3) + 0.5])
+    outputs.sum().backward()
+    assert layer.weight.grad[7, 0].flatten().tolist() == pytest.approx([1, 0.2, 1, 1])
+    assert layer.bias.grad.tolist() == [2] * 16
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_stack_agrees_with_pytorch(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    kind = ("simple", "nature_cnn")[seed % 2]
+    shape = int(rng.integers(1, 6)), *rng.integers((20, 36)[seed % 2], 60, 2).tolist()
+    network = Convolutions(shape, kind, 8)
+    images = torch.from_numpy(rng.integers(0, 256, (int(rng.integers(1, 5)), *shape), np.uint8))
+    if seed % 3:
+        images = (images / 255).contiguous(memory_format=(torch.channels_last, torch.contiguous_format)[seed % 3 - 1])
+    found = []
+    for threads in (1, 2):
+        with library_threads(threads):
+            assert kernels_serve(network.layers, images) == (threads == 1)
+            outputs = network(images)
+            found.append([outputs, *torch.autograd.grad(outputs.square().sum(), list(network.parameters()))])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
+
+
+def test_odd_widths_and_second_derivatives_are_left_to_pytorch():
+    images = torch.rand(2, 3, 20, 20)
+    with library_threads(1):
+        assert not kernels_serve(Convolutions((3, 20, 20), "match3", 8).layers, images)
+        assert not kernels_serve(Convolutions((3, 20, 20), "fully_connected", 8).layers, images)
+        network = Convolutions((3, 20, 20), "simple", 8)
+        [slopes] = torch.autograd.grad(network(images.requires_grad_()).sum(), images, create_graph=True)
+        slopes.square().sum().backward()
+    assert network.layers[0].weight.grad.abs().sum() > 0
