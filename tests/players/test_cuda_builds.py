@@ -1,5 +1,10 @@
 import pytest
+import torch
+from launching import posix, stand_in
 
+from paceline.machine import checkup
+from paceline.machine.host import Host
+from paceline.machine.report import Report
 from paceline.players.cards import Card
 from paceline.players.cuda_builds import cuda_remedy
 
@@ -23,3 +28,13 @@ def test_the_build_suits_the_card_and_the_driver(name, driver, build, update_to)
     remedy = cuda_remedy([Card("0:0:0.0", name, driver)])
     assert remedy.endswith(f"torch --index-url https://download.pytorch.org/whl/{build}")
     assert (f"from {driver} to {update_to} or later" in remedy) if update_to else ("driver" not in remedy)
+
+
+@posix
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this PyTorch can use a card")
+def test_the_doctor_gives_the_line(tmp_path, monkeypatch):
+    stand_in(monkeypatch, tmp_path / "bin", "nvidia-smi", "echo '00000000:00:1E.0, NVIDIA L4, 580.65.06, Disabled'")
+    monkeypatch.setattr(checkup, "_display", lambda _report: None)
+    checkup.check_machine(report := Report(), Host(tmp_path))
+    (problem,) = [problem for problem in report.problems if "cannot use the GPU" in problem.message]
+    assert problem.remedy.endswith("/whl/cu130")

@@ -101,7 +101,7 @@ def quickest(
 
 def seconds(stage: Callable[[int], "Rehearsal"], size: int, budget: float, clock: Clock) -> float:
     """How long a job of this size takes. Smaller ones come first, and if the budget ends the last is scaled up."""
-    sizes = sorted({math.ceil(size / GROWTH**power) for power in range(3)})
+    sizes = sorted({math.ceil(size / part) for part in (GROWTH * GROWTH, GROWTH, 1)})
     deadline = math.inf
     for tried in sizes:
         job = stage(tried)
