@@ -1,8 +1,5 @@
 """Small runs on disk, made through the results package alone."""
 
-import logging
-
-import pytest
 import torch
 
 from paceline.config.load import load_settings
@@ -44,13 +41,3 @@ def train(settings, *steps, name="Ball"):
 
 def tree(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
-@pytest.fixture
-def said(caplog, monkeypatch):
-    """What Paceline logs, also after another test has run its command line in this process."""
-    logger = logging.getLogger("paceline")
-    monkeypatch.setattr(logger, "handlers", [caplog.handler])
-    monkeypatch.setattr(logger, "propagate", False)
-    caplog.set_level(logging.INFO, "paceline")
-    return caplog

@@ -1,5 +1,4 @@
 import argparse
-import logging
 
 import pytest
 
@@ -30,13 +29,3 @@ def refusal(resolve):
         return str(caught.value)
 
     return refusal
-
-
-@pytest.fixture(autouse=True)
-def log(caplog, monkeypatch):
-    logger = logging.getLogger("paceline")
-    level = logger.level
-    monkeypatch.setattr(logger, "handlers", [caplog.handler])
-    monkeypatch.setattr(logger, "propagate", False)
-    yield caplog
-    logger.setLevel(level)

@@ -85,9 +85,9 @@ def test_set_overrides_any_key(resolve):
     assert read.env_settings.env_args == ["-a", "1"]
 
 
-def test_set_on_a_misspelt_behavior_is_warned_of(resolve, log):
+def test_set_on_a_misspelt_behavior_is_warned_of(resolve, caplog):
     resolve(CONFIG, "--set", "behaviors.Bal.max_steps=1")
-    assert "Did you mean Ball?" in log.text
+    assert "Did you mean Ball?" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -120,10 +120,10 @@ def test_deterministic_reaches_every_behavior(resolve, text):
         ("", "--load --initialize-from a", (True, None)),
     ],
 )
-def test_of_resume_and_initialize_from_the_flag_wins(resolve, log, keys, flags, expected):
+def test_of_resume_and_initialize_from_the_flag_wins(resolve, caplog, keys, flags, expected):
     start = resolve(f"checkpoint_settings: {{{keys}}}", *flags.split()).checkpoint_settings
     assert (start.resume, start.initialize_from) == expected
-    assert len(log.messages) == 1
+    assert len(caplog.messages) == 1
 
 
 def test_the_command_prints_only_yaml_on_stdout_and_imports_nothing_heavy(tmp_path):

@@ -25,14 +25,16 @@ Wall:
 CURRICULUM = {"measure": "progress", "thresholds": [0.1, 0.3], "parameters": {"height": [1, 2, 4], "mass": [1, 2, 3]}}
 
 
-def test_behaviors_are_merged_shallowly_and_default_serves_the_rest(resolve, log):
+def test_behaviors_are_merged_shallowly_and_default_serves_the_rest(resolve, caplog):
     read = resolve(OLD)
     wall, other = read.behavior("Wall"), read.behavior("Other")
     assert (wall.hyperparameters.batch_size, wall.max_steps, wall.network_settings.hidden_units) == (128, 50000, 256)
     assert (wall.network_settings.memory.memory_size, other.network_settings.memory) == (32, None)
     assert {name: (one.gamma, one.strength) for name, one in wall.reward_signals.items()} == {"extrinsic": (0.99, 2)}
     assert other.reward_signals["curiosity"].network_settings.hidden_units == 64
-    assert log.messages == ["c.yaml, line 7: summary_path is not a setting of today's ppo trainer, and has no effect."]
+    assert caplog.messages == [
+        "c.yaml, line 7: summary_path is not a setting of today's ppo trainer, and has no effect."
+    ]
     assert as_dict(resolve(as_yaml(read))) == as_dict(read)
 
 

@@ -45,10 +45,10 @@ behaviors:
         ANCHORS,
     ],
 )
-def test_reads_like_the_clean_file(resolve, saved, log):
+def test_reads_like_the_clean_file(resolve, saved, caplog):
     assert resolve(saved) == resolve(CLEAN)
     assert resolve(saved).behavior("Ball").max_steps == 1_000_000
-    assert not log.text
+    assert not caplog.text
 
 
 @pytest.mark.parametrize(
@@ -80,9 +80,9 @@ def test_another_encoding_names_the_line(refusal):
     assert "line 11: this is not UTF-8" in refusal((CLEAN + "# caf\xe9 noir\n").encode("cp1252"))
 
 
-def test_a_duplicate_key_names_both_lines_and_the_last_wins(resolve, log):
+def test_a_duplicate_key_names_both_lines_and_the_last_wins(resolve, caplog):
     assert resolve(CLEAN + "    max_steps: 7\n").behavior("Ball").max_steps == 7
-    assert log.messages == ["c.yaml, line 11: duplicate key max_steps. It replaces the one on line 7."]
+    assert caplog.messages == ["c.yaml, line 11: duplicate key max_steps. It replaces the one on line 7."]
 
 
 def test_names_that_look_like_other_things_stay_text(resolve):

@@ -36,7 +36,7 @@ environment_parameters:
 """
 
 
-def test_each_behavior_is_merged_over_the_defaults(resolve, log):
+def test_each_behavior_is_merged_over_the_defaults(resolve, caplog):
     read = resolve(INHERITING)
     steady, soft = read.behavior("Steady"), read.behavior("Soft")
     assert read.behavior("Bare") == read.behavior("Unlisted") == read.default_settings
@@ -47,13 +47,13 @@ def test_each_behavior_is_merged_over_the_defaults(resolve, log):
     assert soft.network_settings.memory is None
     assert {name: one.network_settings.hidden_units for name, one in soft.reward_signals.items()} == {"rnd": 16}
     assert read.behavior("Team").checkpoint_interval == 333
-    assert not log.text
+    assert not caplog.text
 
 
-def test_losing_the_extrinsic_signal_where_upstream_keeps_it_is_said(resolve, log):
+def test_losing_the_extrinsic_signal_where_upstream_keeps_it_is_said(resolve, caplog):
     read = resolve("default_settings: {max_steps: 5}\nbehaviors:\n  A: {reward_signals: {curiosity: }}")
     assert list(read.behavior("A").reward_signals) == ["curiosity"]
-    assert "line 3: A lists no extrinsic signal" in log.text
+    assert "line 3: A lists no extrinsic signal" in caplog.text
 
 
 def test_every_parameter_is_a_curriculum(resolve):
@@ -144,16 +144,16 @@ def test_a_misspelt_heading_is_not_taken_for_a_legacy_file(refusal):
     assert "Did you mean behaviors?" in refusal("behaviours:\n  Ball: {trainer_type: ppo}")
 
 
-def test_what_upstream_ignores_is_warned_of_once(resolve, log):
+def test_what_upstream_ignores_is_warned_of_once(resolve, caplog):
     text = INHERITING.replace("hidden_units: 32", "hiden_units: 32").replace("  Bare:", "  Bare: {framework: pytorch}")
     assert resolve(text).behavior("Steady").network_settings.hidden_units == 128
-    assert log.messages == [
+    assert caplog.messages == [
         "c.yaml, line 7: framework has no effect: it is always PyTorch.",
         "c.yaml, line 3: hiden_units is unknown here and has no effect. Did you mean hidden_units?",
     ]
 
 
-def test_a_curriculum_that_cannot_advance_is_warned_of(resolve, log):
+def test_a_curriculum_that_cannot_advance_is_warned_of(resolve, caplog):
     lessons = "[{name: a, value: 1, completion_criteria: {behavior: ball}}, {name: b, value: 2}]"
     resolve(f"behaviors: {{Ball: }}\nenvironment_parameters: {{mass: {{curriculum: {lessons}}}}}")
-    assert "will not advance. Did you mean Ball?" in log.text
+    assert "will not advance. Did you mean Ball?" in caplog.text

@@ -37,13 +37,13 @@ def test_pruning_does_not_follow_the_status_files_paths(tmp_path):
     assert not (tmp_path / "copy/Ball/Ball-10.pt").exists()
 
 
-def test_damage_falls_back_one_file_at_a_time(tmp_path, said):
+def test_damage_falls_back_one_file_at_a_time(tmp_path, caplog):
     train(settings_in(tmp_path), 10, 20)
     resume = settings_in(tmp_path, "resume")
     os.truncate(tmp_path / "a/Ball/checkpoint.pt", 500)
     assert start_of(resume) == (20, "Ball-20.pt", True)
-    assert "checkpoint.pt is damaged" in said.records[-1].message
-    assert said.records[-1].levelname == "WARNING"
+    assert "checkpoint.pt is damaged" in caplog.records[-1].message
+    assert caplog.records[-1].levelname == "WARNING"
     os.truncate(tmp_path / "a/Ball/Ball-20.pt", 0)
     assert start_of(resume) == (10, "Ball-10.pt", True)
     os.truncate(tmp_path / "a/Ball/Ball-10.pt", 0)
@@ -122,20 +122,20 @@ def test_a_kill_between_any_two_changes_leaves_a_run_that_resumes(tmp_path, monk
 
 
 @pytest.mark.parametrize("bad", [math.nan, math.inf])
-def test_a_state_that_is_not_finite_replaces_nothing(tmp_path, said, bad):
+def test_a_state_that_is_not_finite_replaces_nothing(tmp_path, caplog, bad):
     state = {**state_at(20), "optimizers": [{"moment": torch.tensor([1.0, bad])}]}
     with open_run(settings_in(tmp_path)) as run:
         checkpoints = checkpoints_of(run)
         checkpoints.save(10, {**state_at(10), "large": torch.full((9,), 3e38)}, lambda: b"good", None, final=True)
         before = tree(run.path)
         checkpoints.save(20, state, lambda: b"bad", None)
-        assert "optimizers/0/moment is not finite" in said.text
+        assert "optimizers/0/moment is not finite" in caplog.text
         with pytest.raises(ResultsError, match="not finite"):
             checkpoints.save(20, state, lambda: b"bad", None, final=True)
         assert tree(run.path) == before
 
 
-def test_a_failed_export_keeps_the_checkpoint_and_the_earlier_model(tmp_path, said):
+def test_a_failed_export_keeps_the_checkpoint_and_the_earlier_model(tmp_path, caplog):
     def export():
         raise ValueError("no such operator")
 
@@ -143,7 +143,7 @@ def test_a_failed_export_keeps_the_checkpoint_and_the_earlier_model(tmp_path, sa
     with open_run(settings_in(tmp_path, "resume")) as run:
         checkpoints = checkpoints_of(run)
         checkpoints.save(20, state_at(20), export, None)
-        assert "no such operator" in said.text
+        assert "no such operator" in caplog.text
         with pytest.raises(ResultsError, match=r"no such operator.*Ball-30\.pt is safe"):
             checkpoints.save(30, state_at(30), export, None, final=True)
     assert checkpoints.last_model.read_bytes() == b"model 10"
@@ -223,10 +223,10 @@ def test_auto_resume_initializes_only_the_first_time(tmp_path):
     assert [train(settings, 10), train(settings, 20)] == [100, 10]
 
 
-def test_inference_changes_no_record_and_warns_with_no_model(tmp_path, said):
+def test_inference_changes_no_record_and_warns_with_no_model(tmp_path, caplog):
     train(settings_in(tmp_path), 10)
     before = tree(tmp_path / "a")
     assert train(settings_in(tmp_path, "resume", "inference")) == 10
     assert tree(tmp_path / "a") == before
     assert train(settings_in(tmp_path, "inference", run_id="b")) is None
-    assert "plays untrained" in said.text
+    assert "plays untrained" in caplog.text

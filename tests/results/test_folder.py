@@ -104,11 +104,11 @@ def test_lessons_are_saved_with_each_checkpoint_and_at_exit(tmp_path):
 
 
 @pytest.mark.parametrize("text", ["", "[]", '{"Ball": {"checkpoints": 3}}', '{"wind": {"lesson_num": -1}}'])
-def test_a_damaged_status_file_does_not_stop_a_resume(tmp_path, said, text):
+def test_a_damaged_status_file_does_not_stop_a_resume(tmp_path, caplog, text):
     train(settings_in(tmp_path), 10)
     (tmp_path / "a/run_logs/training_status.json").write_text(text)
     assert train(settings_in(tmp_path, "resume"), 20) == 10
-    assert "training_status.json is damaged" in said.text
+    assert "training_status.json is damaged" in caplog.text
 
 
 @pytest.mark.parametrize("metadata", [{"paceline_format": 2}, {"stats_format_version": "0.4.0"}])
@@ -187,7 +187,7 @@ def test_a_results_folder_that_cannot_be_made_is_explained(tmp_path):
         train(settings_in(tmp_path / "file"))
 
 
-def test_upstreams_lessons_ratings_and_steps_are_read(shared, tmp_path, said):
+def test_upstreams_lessons_ratings_and_steps_are_read(shared, tmp_path, caplog):
     shutil.copytree(shared / "real-files/results", tmp_path, dirs_exist_ok=True, copy_function=shutil.copyfile)
     for folder in (tmp_path, *filter(os.path.isdir, tmp_path.rglob("*"))):
         folder.chmod(0o755)
@@ -204,4 +204,4 @@ def test_upstreams_lessons_ratings_and_steps_are_read(shared, tmp_path, said):
         lost = checkpoints_of(run, "BehaviorTest")  # a start from step 0 would overwrite its model
         with pytest.raises(ResultsError, match=r"checkpoint\.pt is missing"):
             lost.starting_point()
-    assert "damaged" not in said.text
+    assert "damaged" not in caplog.text

@@ -38,12 +38,15 @@ def board(folder):
         ({REWARD: [], ELO: [1200]}, True, "No episode was completed since last summary. Training."),
     ],
 )
-def test_the_console_line(said, added, training, ending):
+def test_the_console_line(caplog, added, training, ending):
+    caplog.set_level("INFO", "paceline")
     statistics = Statistics([])
     for tag, values in added.items():
         statistics.add("Ball", tag, values)
     statistics.write("Ball", 12000, training)
-    assert re.fullmatch(rf"Ball\. Step: 12000\. Time Elapsed: \d+\.\d{{3}} s\. {re.escape(ending)}", said.messages[-1])
+    assert re.fullmatch(
+        rf"Ball\. Step: 12000\. Time Elapsed: \d+\.\d{{3}} s\. {re.escape(ending)}", caplog.messages[-1]
+    )
 
 
 def test_tensorboard_reads_each_aggregation_the_histograms_and_the_settings(statistics, tmp_path):
@@ -111,16 +114,16 @@ def test_metrics_gain_columns_and_names_stay_text(statistics, tmp_path):
         ]
 
 
-def test_a_file_that_cannot_be_written_warns_once_and_stops_nothing(statistics, tmp_path, said):
+def test_a_file_that_cannot_be_written_warns_once_and_stops_nothing(statistics, tmp_path, caplog):
     (tmp_path / "a/metrics.csv").mkdir()
     for step in (1, 2):
         statistics.add("Ball", REWARD, [1])
         statistics.write("Ball", step, True)
-    assert said.text.count("Cannot write") == 1
+    assert caplog.text.count("Cannot write") == 1
     assert len(board(tmp_path / "a/Ball").Scalars(REWARD)) == 2
 
 
-def test_curves_go_on_after_the_disk_was_full(statistics, tmp_path, said):
+def test_curves_go_on_after_the_disk_was_full(statistics, tmp_path, caplog):
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     statistics.write("Ball", 1, True)
@@ -134,7 +137,7 @@ def test_curves_go_on_after_the_disk_was_full(statistics, tmp_path, said):
         if step == 4:
             statistics.add("Ball", REWARD, [1])
         statistics.write("Ball", step + 1, True)
-    assert "The disk is full" in said.text
+    assert "The disk is full" in caplog.text
     assert [row["step"] for row in read_metrics(tmp_path / "a/metrics.csv")] == ["1", "3", "4", "5"]
     assert [event.step for event in board(tmp_path / "a/Ball").Scalars(REWARD)] == [5]
 
@@ -190,7 +193,7 @@ def writers(run_options: RunOptions):
 """
 
 
-def test_plugins_are_called_and_faulty_ones_are_skipped(tmp_path, monkeypatch, said):
+def test_plugins_are_called_and_faulty_ones_are_skipped(tmp_path, monkeypatch, caplog):
     (tmp_path / "notes_plugin.py").write_text(PLUGIN)
     (tmp_path / "notes-1.dist-info").mkdir()
     (tmp_path / "notes-1.dist-info/METADATA").write_text("Name: notes\nVersion: 1\n")
@@ -206,8 +209,8 @@ def test_plugins_are_called_and_faulty_ones_are_skipped(tmp_path, monkeypatch, s
         ("Is Training", 1, "MOST_RECENT"),
         (10, [REWARD, "Is Training", "Step"], [1], 1, 0, 1, 1),
     ]
-    assert "plugin broken (absent_plugin:writers) is skipped" in said.text
-    assert "Faulty.write_stats: KeyError('my bug')" in said.text
+    assert "plugin broken (absent_plugin:writers) is skipped" in caplog.text
+    assert "Faulty.write_stats: KeyError('my bug')" in caplog.text
 
 
 def test_wandb_records_a_run_offline(tmp_path, monkeypatch):

@@ -115,14 +115,15 @@ def test_force_keeps_the_stored_run_and_a_failed_start_leaves_it_in_place(tmp_pa
     assert not list(kept.rglob("*tfevents*"))
 
 
-def test_a_store_that_is_down_stops_nothing_and_catches_up(tmp_path, said):
+def test_a_store_that_is_down_stops_nothing_and_catches_up(tmp_path, caplog):
+    caplog.set_level("INFO", "paceline")
     Moody.writes_left = 0
     with open_run(synced(tmp_path / "one", "moody://runs")) as run:
         save(checkpoints_of(run), 10)
-        until(lambda: "Cannot copy" in said.text)
+        until(lambda: "Cannot copy" in caplog.text)
         Moody.writes_left = 10**6
-        until(lambda: "caught up" in said.text)
-    assert said.text.count("Cannot copy") == 1
+        until(lambda: "caught up" in caplog.text)
+    assert caplog.text.count("Cannot copy") == 1
     assert train(synced(tmp_path / "two", "moody://runs", "resume")) == 10
 
 
@@ -136,12 +137,12 @@ def test_a_machine_that_was_behind_does_not_overwrite_the_store(tmp_path):
     assert [name for name in Moody.store if name.endswith("Ball-90.pt") and ".replaced" in name]
 
 
-def test_a_store_that_hangs_holds_up_neither_start_nor_exit(tmp_path, said, monkeypatch):
+def test_a_store_that_hangs_holds_up_neither_start_nor_exit(tmp_path, caplog, monkeypatch):
     monkeypatch.setattr(sync, "ANSWER_SECONDS", 0.1)
     monkeypatch.setattr(mirror, "PATIENCE", 0.1)
     Moody.answering.clear()
     train(synced(tmp_path, "moody://runs"), 10)
-    assert "is not complete (it does not answer)" in said.text
+    assert "is not complete (it does not answer)" in caplog.text
 
 
 def test_a_store_that_is_down_is_not_taken_for_an_empty_one(tmp_path):
@@ -159,11 +160,11 @@ def test_a_copy_that_is_cut_off_anywhere_resumes(tmp_path, monkeypatch, writes):
     assert train(synced(tmp_path / "two", "moody://runs", auto=True)) == (10 if writes > 1 else None)
 
 
-def test_a_password_reaches_neither_the_log_nor_the_files(tmp_path, said):
+def test_a_password_reaches_neither_the_log_nor_the_files(tmp_path, caplog):
     Moody.writes_left = 0
     train(synced(tmp_path, "moody://me:hunter2@host/runs"), 10)
-    assert "moody://me@host/runs" in said.text
-    assert b"hunter2" not in b"".join([said.text.encode(), *tree(tmp_path).values()])
+    assert "moody://me@host/runs" in caplog.text
+    assert b"hunter2" not in b"".join([caplog.text.encode(), *tree(tmp_path).values()])
 
 
 @pytest.mark.parametrize("url", ["nowhere://runs", "{}", "{}/a/copy"])

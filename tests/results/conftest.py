@@ -1,3 +1,0 @@
-from saved_runs import said
-
-__all__ = ["said"]
