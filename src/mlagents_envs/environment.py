@@ -1,12 +1,11 @@
 """`UnityEnvironment`: one build, or the Editor, stepped by hand."""
 
-import atexit
 import logging
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mlagents_envs._failures import CLOSED, translated
+from mlagents_envs._connection import Connection
 from mlagents_envs._shapes import Splitter, behavior_spec
 from mlagents_envs.base_env import (
     ActionTuple,
@@ -18,13 +17,14 @@ from mlagents_envs.base_env import (
     DecisionSteps,
     TerminalSteps,
 )
-from mlagents_envs.exception import UnityActionException, UnityEnvironmentException
+from mlagents_envs.exception import UnityActionException
 from mlagents_envs.side_channel.side_channel import SideChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 from mlagents_envs.timers import timed
-from paceline.core.errors import PacelineError, PlayerError
+from paceline.core.errors import PlayerError
+from paceline.core.paths import PathLike
 from paceline.core.steps import Actions, Steps
-from paceline.envs.solo import Launch, PathLike, Solo
+from paceline.envs.solo import Launch
 from paceline.players.cameras import CameraWatch
 from paceline.wire.handshake import COMMUNICATION_VERSION, parse
 
@@ -57,11 +57,8 @@ class UnityEnvironment(BaseEnv):
         log_folder: PathLike | None = None,
         num_areas: int = 1,
     ) -> None:
-        if file_name is None and worker_id != 0:
-            raise UnityEnvironmentException("Without a file_name, worker_id must be 0: there is only one Editor.")
         if base_port is None:
             base_port = self.DEFAULT_EDITOR_PORT if file_name is None else self.BASE_ENVIRONMENT_PORT
-        self._worker_id, self._port = worker_id, base_port + worker_id
         self._side_channel_manager = SideChannelManager(side_channels)
         self._specs: dict[BehaviorName, BehaviorSpec] = {}
         self._splitters: dict[BehaviorName, Splitter] = {}
@@ -71,7 +68,7 @@ class UnityEnvironment(BaseEnv):
         self._owned: set[BehaviorName] = set()  # whose arrays of actions are not the caller's
         launch = Launch(
             file_name,
-            self._port,
+            base_port + worker_id,
             worker_id,
             seed,
             no_graphics or (no_graphics_monitor and worker_id != 0),
@@ -80,19 +77,15 @@ class UnityEnvironment(BaseEnv):
             log_folder,
             num_areas,
         )
-        try:
-            self._solo = Solo(launch)
-        except PacelineError as error:
-            raise translated(error, worker_id) from None
-        self._loaded = True
+        self._connection = Connection(launch)
+        self._solo = self._connection.solo
         self.academy_capabilities = parse(self._solo.hello.request).unity_output.rl_initialization_output.capabilities
-        atexit.register(self._solo.close)
 
     def __enter__(self) -> "UnityEnvironment":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._loaded:
+        if not self._connection.closed:
             self.close()
 
     @property
@@ -136,20 +129,12 @@ class UnityEnvironment(BaseEnv):
         batch.continuous[row], batch.discrete[row] = action.continuous[0], action.discrete[0]
 
     def close(self) -> None:
-        if not self._loaded:
-            raise UnityEnvironmentException(CLOSED)
-        self._loaded = False
-        atexit.unregister(self._solo.close)
-        self._solo.close()
+        self._connection.close()
 
     def _exchange(self, actions: Mapping[str, Actions], reset: bool) -> None:
-        if not self._loaded:
-            raise UnityEnvironmentException(CLOSED)
-        self._actions, self._owned = {}, set()
-        try:
+        with self._connection.in_use():
+            self._actions, self._owned = {}, set()
             this = self._solo.exchange(actions, reset, self._side_channel_manager.generate_side_channel_messages())
-        except PacelineError as error:
-            raise translated(error, self._worker_id) from None
         if len(self._specs) < len(self._solo.pool.behaviors):
             self._meet_behaviors()
         records = {steps.behavior: steps for steps in this.steps}

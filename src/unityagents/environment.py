@@ -6,7 +6,8 @@ from dataclasses import replace
 from mlagents.envs.brain import AllBrainInfo, BrainParameters
 from mlagents.envs.environment import BrainEnvironment
 from mlagents_envs.exception import UnityEnvironmentException
-from paceline.envs.solo import Launch, PathLike
+from paceline.core.paths import PathLike
+from paceline.envs.solo import Launch
 
 
 class UnityEnvironment(BrainEnvironment):

@@ -20,6 +20,7 @@ from mlagents_envs.communicator_objects.observation_pb2 import PNG, CompressionT
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.envs.unity_parallel_env import UnityParallelEnv
 from mlagents_envs.registry import UnityEnvRegistry, default_registry
+from mlagents_envs.registry.remote_registry_entry import RemoteRegistryEntry
 from mlagents_envs.rpc_utils import steps_from_proto
 from mlagents_envs.side_channel import IncomingMessage, OutgoingMessage
 from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
@@ -120,6 +121,13 @@ def test_a_registrys_zip_plays_through_the_aec_wrapper(tmp_path, monkeypatch):
         env.step(None if done else observation[:1] / 2)
     env.close()
     assert turns == [(agent, reward, reward == 1) for reward in (0, 1, 0) for agent in "01"]
+
+
+def test_a_download_that_fails_is_named_and_leaves_no_archive(tmp_path):
+    url = (tmp_path / "none.zip").as_uri()
+    with pytest.raises(exception.UnityEnvironmentException, match="Cannot download"):
+        RemoteRegistryEntry("None", None, None, url, url, url, tmp_dir=tmp_path).make()
+    assert not list(tmp_path.glob("*.zip*"))
 
 
 def test_a_manifest_that_cannot_be_read_is_named(tmp_path):

@@ -9,7 +9,7 @@ from pettingzoo.test import api_test, parallel_api_test
 from scripts import scene
 
 import paceline
-from paceline.core.errors import PlayerError, SceneError
+from paceline.core.errors import ConfigError, PlayerError, SceneError
 from paceline.examples.catalog import write_build
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # the checkers' advice on style
@@ -53,6 +53,16 @@ def test_every_agent_of_every_player_and_team_is_an_environment(tmp_path):
     for index in (0, 1):
         log = (tmp_path / f"Player-{index}.log").read_text()
         assert f"seed {5 + index}," in log and "parameter mass" in log
+
+
+def test_a_reset_takes_parameters_as_a_config_does(tmp_path):
+    uniform = {"sampler_type": "uniform", "sampler_parameters": {"min_value": 1, "max_value": 2}}
+    with paceline.make_vec("ball", log_folder=tmp_path) as env:
+        with pytest.raises(ConfigError, match="wind"):
+            env.reset(options={"parameters": {"wind": {"sampler_type": "none"}}})
+        env.reset(options={"parameters": {"gravity": np.float32(5), "wind": uniform}})
+    log = (tmp_path / "Player-0.log").read_text()
+    assert "parameter gravity was set" in log and "parameter wind was set" in log
 
 
 def test_final_observations_belong_to_the_agents_that_fell():

@@ -1,8 +1,7 @@
 """`UnityEnvironment` as it was while agents had brains."""
 
-import atexit
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +11,10 @@ from mlagents.envs.academy import Academy, Orders
 from mlagents.envs.api4_academy import Api4Academy
 from mlagents.envs.brain import AllBrainInfo, BrainParameters
 from mlagents.envs.modern_academy import ModernAcademy
-from mlagents_envs._failures import CLOSED, translated
+from mlagents_envs._connection import Connection
 from mlagents_envs.exception import UnityActionException, UnityEnvironmentException
-from paceline.core.errors import PacelineError
-from paceline.envs.solo import Launch, PathLike, Solo
+from paceline.core.paths import PathLike
+from paceline.envs.solo import Launch
 from paceline.wire import api4
 
 
@@ -23,18 +22,15 @@ class BrainEnvironment:
     """What `mlagents.envs` and `unityagents` share. They differ in their signatures."""
 
     def __init__(self, launch: Launch) -> None:
-        if launch.build is None and launch.worker != 0:
-            raise UnityEnvironmentException("Without a file_name, worker_id must be 0: there is only one Editor.")
-        self._worker_id, self._loaded = launch.worker, True
+        self._connection = Connection(replace(launch, relayed_version=api4.VERSION))
         self._infos: AllBrainInfo | None = None
-        with self._translating(), contextlib.ExitStack() as stack:
-            self._solo = Solo(replace(launch, relayed_version=api4.VERSION))
-            stack.callback(self._solo.close)
-            old = self._solo.hello.communication_version == api4.VERSION
-            self._academy: Academy = Api4Academy(self._solo) if old else ModernAcademy(self._solo)
+        solo = self._connection.solo
+        with self._connection.in_use(), contextlib.ExitStack() as stack:
+            stack.callback(self.close)
+            old = solo.hello.communication_version == api4.VERSION
+            self._academy: Academy = Api4Academy(solo) if old else ModernAcademy(solo)
             stack.pop_all()
-        self.academy_name, self.logfile_path = self._solo.hello.name, self._academy.log_path
-        atexit.register(self._solo.close)
+        self.academy_name, self.logfile_path = solo.hello.name, self._academy.log_path
 
     @property
     def brains(self) -> dict[str, BrainParameters]:
@@ -85,7 +81,7 @@ class BrainEnvironment:
 
         `value` was only ever shown in the Editor, and is not sent.
         """
-        with self._translating():
+        with self._connection.in_use():
             if self._infos is None:
                 raise UnityActionException("You cannot conduct step without first calling reset.")
             if self._academy.global_done:
@@ -100,13 +96,10 @@ class BrainEnvironment:
         return self._infos
 
     def close(self) -> None:
-        with self._translating():
-            self._loaded = False
-            atexit.unregister(self._solo.close)
-            self._solo.close()
+        self._connection.close()
 
     def _reset(self, train_mode: bool, config: Mapping[str, float] | None) -> AllBrainInfo:
-        with self._translating():
+        with self._connection.in_use():
             try:
                 values = {name: float(value) for name, value in (config or {}).items()}
             except (AttributeError, TypeError, ValueError):
@@ -125,15 +118,6 @@ class BrainEnvironment:
         if strangers := [name for name in given if name not in external]:
             raise UnityActionException(f"{strangers[0]} is not one of the external brains, which are {external}.")
         return given
-
-    @contextlib.contextmanager
-    def _translating(self) -> Iterator[None]:
-        if not self._loaded:
-            raise UnityEnvironmentException(CLOSED)
-        try:
-            yield
-        except PacelineError as error:
-            raise translated(error, self._worker_id) from None
 
 
 def _orders(brain: BrainParameters, count: int, action: Any, memory: Any, text: Any) -> Orders:

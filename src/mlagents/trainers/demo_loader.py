@@ -1,6 +1,5 @@
 """Reads and writes `.demo` files as protobuf messages."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -8,9 +7,8 @@ from typing import Any, BinaryIO
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.rpc_utils import behavior_spec_from_proto
 from paceline.core.errors import ConfigError
+from paceline.core.paths import PathLike
 from paceline.experience.demo_file import HEADER_BYTES, demo_files, read_recording
-
-PathLike = str | os.PathLike[str]
 
 
 def get_demo_files(path: PathLike) -> list[str]:

@@ -1,17 +1,11 @@
 """`mlagents-learn`: another name for `paceline train`."""
 
-import sys
-
-from paceline.cli.main import COMMANDS, run_command
+from mlagents._commands import call
+from paceline.cli.main import COMMANDS
 
 
 def main() -> None:
-    """Train as `sys.argv` says. Returns after a good run, as scripts that call it expect."""
-    try:
-        run_command("train", sys.argv[1:], "mlagents-learn", COMMANDS["train"])
-    except SystemExit as stop:
-        if stop.code:
-            raise
+    call("train", "mlagents-learn", COMMANDS["train"])
 
 
 if __name__ == "__main__":

@@ -1,17 +1,10 @@
 """`mlagents-run-experiment`: train with the settings of one file."""
 
-import sys
-
-from paceline.cli.main import run_command
+from mlagents._commands import call
 
 
 def main() -> None:
-    """Returns after a good run, as scripts that call it expect."""
-    try:
-        run_command("run_experiment", sys.argv[1:], "mlagents-run-experiment", "Train with the settings of one file")
-    except SystemExit as stop:
-        if stop.code:
-            raise
+    call("run_experiment", "mlagents-run-experiment", "Train with the settings of one file")
 
 
 if __name__ == "__main__":

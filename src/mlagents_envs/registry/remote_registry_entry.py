@@ -13,6 +13,7 @@ from mlagents_envs.base_env import BaseEnv
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import UnityEnvironmentException
 from mlagents_envs.registry.base_registry_entry import BaseRegistryEntry
+from paceline.core.files import replacing
 from paceline.core.system import cache_folder
 from paceline.players.notes import digest
 
@@ -50,13 +51,11 @@ def _download(url: str, archive: Path) -> None:
         if archive.exists():
             return
         print(f"Downloading {url}", file=sys.stderr)
-        partial = archive.with_suffix(".part")
-        try:
-            with urllib.request.urlopen(url, timeout=TIMEOUT) as source, partial.open("wb") as target:
-                shutil.copyfileobj(source, target)
-                if target.tell() < int(source.headers.get("Content-Length", 0)):
-                    raise OSError("the transfer broke off")
-        except (OSError, HTTPException) as error:
-            partial.unlink(missing_ok=True)
-            raise UnityEnvironmentException(f"Cannot download {url}: {error}. Try again.") from None
-        partial.replace(archive)
+        with replacing(archive) as target:
+            try:
+                with urllib.request.urlopen(url, timeout=TIMEOUT) as source:
+                    shutil.copyfileobj(source, target)
+                    if target.tell() < int(source.headers.get("Content-Length", 0)):
+                        raise OSError("the transfer broke off")
+            except (OSError, HTTPException) as error:
+                raise UnityEnvironmentException(f"Cannot download {url}: {error}. Try again.") from None

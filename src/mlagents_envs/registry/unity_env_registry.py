@@ -2,6 +2,7 @@
 
 import urllib.request
 from collections.abc import Iterator, Mapping
+from http.client import HTTPException
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -61,7 +62,7 @@ def _entries_of(manifest: str) -> list[RemoteRegistryEntry]:
             data = Path(manifest).read_bytes()
         items = [pair for item in YAML(typ="safe").load(data)["environments"] for pair in item.items()]
         return [RemoteRegistryEntry(str(name), *map(fields.get, _FIELDS)) for name, fields in items]
-    except (OSError, YAMLError) as error:
+    except (OSError, HTTPException, YAMLError) as error:
         raise UnityEnvironmentException(f"Cannot read the registry {manifest}: {error}") from None
     except (KeyError, TypeError, AttributeError):
         raise UnityEnvironmentException(f"{manifest} needs a list `environments` of `- Name: {{...}}`.") from None

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+PathLike = str | os.PathLike[str]
+
 
 def user_path(text: str | Path) -> Path:
     """With `~` expanded. A name such as `~Game`, which is no user's, stays as it is."""

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from typing_extensions import Unpack
 
 from paceline.core.errors import ConfigError
+from paceline.core.paths import PathLike
 from paceline.envs.players import Options, Players
-from paceline.envs.solo import PathLike
 from paceline.envs.vector import UnityEnv, UnityVectorEnv
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from paceline.config.load import load_settings
-from paceline.config.settings import Constant, RunSettings
+from paceline.config.settings import RunSettings, Sampler
 from paceline.core.errors import ConfigError, PlayerError
+from paceline.core.paths import PathLike
 from paceline.envs.session import Session
-from paceline.envs.solo import PathLike
 from paceline.examples.catalog import names_example, player_command
 from paceline.players.graphics import graphical
 from paceline.players.launch import Launcher, command_launcher
@@ -54,9 +54,7 @@ class Players:
         self._seed = self._settings.env_settings.seed
         if self._seed == -1:
             self._seed = int.from_bytes(os.urandom(3), "little")
-        self._parameters = {
-            name: one.curriculum[0].value for name, one in self._settings.environment_parameters.items()
-        }
+        self._parameters = _samplers(self._settings)
         self.sessions: list[Session] = []
         self.untouched = False  # no step or reset has been asked for since the launch
         self._launcher: Launcher | None = None
@@ -83,12 +81,15 @@ class Players:
         """
         self.check_open()
         parameters = (options or {}).get("parameters", {})
-        self._parameters |= {name: Constant(value=float(value)) for name, value in parameters.items()}
+        if parameters:
+            plain = {name: value if isinstance(value, Mapping) else float(value) for name, value in parameters.items()}
+            self._parameters |= _samplers(load_settings({"environment_parameters": plain}))
         served, self.untouched = self.untouched and not parameters, False
         if seed is not None and self._launcher and not (served and seed == self._seed):
             self._seed = int(seed)
-            self._end_sessions()
-            self._launch()
+            with self.guard():
+                self._end_sessions()
+                self._launch()
             return True
         for index, session in enumerate(self.sessions if parameters else ()):
             session.pool.greeting = self._greeting(index)
@@ -132,6 +133,11 @@ class Players:
         with contextlib.ExitStack() as endings:
             while self.sessions:
                 endings.callback(self.sessions.pop().close)
+
+
+def _samplers(settings: RunSettings) -> dict[str, Sampler]:
+    """Of a curriculum, the first lesson's."""
+    return {name: one.curriculum[0].value for name, one in settings.environment_parameters.items()}
 
 
 def _settings(build: PathLike | None, count: int, options: Mapping[str, Any]) -> RunSettings:

@@ -11,13 +11,12 @@ from pathlib import Path
 
 from paceline.config.load import load_settings
 from paceline.core.errors import PacelineError, PlayerLeftError, PlayerTimeoutError
+from paceline.core.paths import PathLike
 from paceline.core.steps import Actions
 from paceline.players.launch import open_launcher
 from paceline.players.logs import scratch_logs
 from paceline.players.pool import Pool, Round
 from paceline.wire.handshake import Hello
-
-PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
