@@ -3,7 +3,6 @@
 import json
 import os
 import signal
-import sys
 import threading
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from runs import SMALL, shapes
 
 from paceline.config.load import load_settings
 from paceline.core import system
-from paceline.studies.sweep import jobs, search
+from paceline.studies.sweep import jobs, local, search
 from paceline.studies.sweep.adviser import Adviser
 from paceline.studies.sweep.plan import Plan
 from paceline.studies.tune import auto
@@ -24,9 +23,9 @@ RATE, EPOCHS = "behaviors.*.hyperparameters.learning_rate", "behaviors.*.hyperpa
 
 @pytest.fixture
 def stand_in(monkeypatch):
-    monkeypatch.setattr(jobs, "TRAINER", (sys.executable, "-S", made_up_runs.__file__))
+    monkeypatch.setattr(jobs, "TRAINER", ("-S", made_up_runs.__file__))
     monkeypatch.setattr(jobs, "LOOK_SECONDS", 0.02)
-    monkeypatch.setattr(jobs, "FIRST_GUESS", 0)
+    monkeypatch.setattr(local, "FIRST_GUESS", 0)
     monkeypatch.setattr(search, "PRUNE_SECONDS", 0.05)
 
 
@@ -99,7 +98,7 @@ def test_runs_go_side_by_side_as_cores_and_memory_allow(command, stand_in, monke
     Path("hold").touch()
     settings = load_settings(None, {EPOCHS: 7, "env_settings.num_envs": 2})
     monkeypatch.setattr(system, "cores", lambda: 5)
-    monkeypatch.setattr(jobs, "FIRST_GUESS", 1 << 30)
+    monkeypatch.setattr(local, "FIRST_GUESS", 1 << 30)
     with jobs.open_jobs(settings, "ball", 9, None) as pool:
         pool.start(settings, "a", 1)
         monkeypatch.setattr(system, "memory_available", lambda: 3 << 29)

@@ -1,6 +1,8 @@
 """`paceline sweep`: search for better settings."""
 
 import argparse
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,8 @@ from paceline.examples.catalog import player_command
 from paceline.studies.wording import number
 
 if TYPE_CHECKING:
+    from paceline.studies.sweep.jobs import Host
+    from paceline.studies.sweep.plan import Sweep
     from paceline.studies.sweep.search import Result
 
 USES = """a sweep file:
@@ -27,9 +31,10 @@ USES = """a sweep file:
 
 examples:
   paceline sweep rates.yaml --no-graphics    start it in results/rates, or continue it
+  paceline sweep rates.yaml --ray auto       the same, on all the nodes of this machine's cluster
   paceline report results/rates              compare its trials
 """
-FLAGS = ("--env", "--env-args", "--run-id", "--results-dir", "--num-envs", "--no-graphics", "--display")
+FLAGS = ("--env", "--env-args", "--run-id", "--results-dir", "--num-envs", "--no-graphics", "--display", "--ray")
 MOST_ROWS = 30
 
 
@@ -41,6 +46,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         FLAGS,
         env_path="the build, in place of the file's",
         run_id="the name of the sweep's folder (default: the file's name)",
+        ray="spread the trials over a Ray cluster: HOST:PORT of its head, auto, or local",
     )
 
 
@@ -56,7 +62,8 @@ def run(args: argparse.Namespace) -> int:
     if (tuned := with_players(sweep.base, player_command(example) if example else None)) is not sweep.base:
         chosen = {f"env_settings.{key}": getattr(tuned.env_settings, key) for key in ("num_envs", "num_areas")}
         sweep = replace(sweep, base=tuned, overrides={**sweep.overrides, **chosen})  # or each trial would measure
-    result = run_sweep(sweep)
+    with _host(sweep) as host:
+        result = run_sweep(sweep, host)
     if result.record.trials:
         print(f"\n{_trials(result)}\n")
     if result.best:
@@ -69,6 +76,19 @@ def run(args: argparse.Namespace) -> int:
         errors = [trial.error for trial in result.record.trials if trial.error]
         raise PacelineError(f"No trial has finished. {errors[-1] if errors else 'Raise the hours in the budget.'}")
     return 0
+
+
+@contextlib.contextmanager
+def _host(sweep: "Sweep") -> Iterator["Host | None"]:
+    if sweep.ray is None:
+        yield None
+        return
+    from paceline.cluster.connection import connected
+
+    with connected(sweep.ray):
+        from paceline.cluster.trials import Nodes
+
+        yield Nodes(sweep.base)
 
 
 def _trials(result: "Result") -> str:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 ANSWER_SECONDS = 5.0
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}
+WORKERS = {"RAY_kill_child_processes_on_worker_exit": "0"}  # Ray would kill the guard of a `Child` before it has acted
 
 
 def has_ray() -> bool:
@@ -73,7 +74,7 @@ def _driving(address: str, worker_variables: dict[str, str]) -> Iterator[None]:
                 address,
                 log_to_driver=False,
                 logging_level=logging.INFO if logger.isEnabledFor(logging.DEBUG) else logging.CRITICAL,
-                runtime_env={"env_vars": worker_variables} if worker_variables else None,
+                runtime_env={"env_vars": WORKERS | worker_variables},
             )
     except ray.exceptions.AuthenticationError as error:
         raise ClusterError(

@@ -15,6 +15,7 @@ from filelock import FileLock
 from paceline.cluster.connection import is_private
 from paceline.cluster.errors import ClusterError
 from paceline.cluster.versions import on_node
+from paceline.core.files import write_whole
 from paceline.core.system import cache_folder
 from paceline.players import builds, notes, programs
 from paceline.training.luggage import build_files
@@ -48,7 +49,7 @@ class Shipment:
 
 
 class Depot:
-    """An actor beside the driver. It reads each piece when a node wants it, so the object store holds only a few."""
+    """The driver's disk, as an actor. It reads a piece when a node wants it, so the object store holds only a few."""
 
     def read(self, stamp: notes.Stamp, start: int) -> bytes | None:
         """None if the file has changed."""
@@ -58,14 +59,20 @@ class Depot:
             file.seek(start)
             return file.read(PIECE)
 
+    def write(self, path: Path, data: bytes) -> None:
+        write_whole(path, data)
 
-def ship(env_path: str, results_dir: str = "results") -> Shipment:
+    def delete(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+
+
+def ship(env_path: str, results_dir: str = "results", depot: Any = None) -> Shipment:
     """On the driver. Nothing is sent yet. A results folder inside the build's is left out."""
     executable = builds.prepare_build(env_path).executable
     if is_private():
         return Shipment(this_node(), str(executable))
     name, files = build_files(env_path, executable, results_dir)
-    return Shipment(this_node(), str(executable), name, wrap(files, open_depot()))
+    return Shipment(this_node(), str(executable), name, wrap(files, depot or open_depot()))
 
 
 def unpacked(shipment: Shipment) -> str:

@@ -20,9 +20,9 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def check_nodes() -> None:
+def check_nodes(nodes: list[Node] | None = None) -> None:
     """Refuse a cluster in which a node that offers cores is unfit."""
-    asked = [(node, ask_version(node)) for node in live_nodes() if node["Resources"].get("CPU")]
+    asked = [(node, ask_version(node)) for node in nodes or live_nodes() if node["Resources"].get("CPU")]
     for node, answer in asked:
         try:
             check_version(node, ray.get(answer))

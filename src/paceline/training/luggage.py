@@ -16,6 +16,7 @@ from paceline.players import archives
 class NamedFiles:
     files: dict[str, Path] = field(default_factory=dict)
     init_paths: dict[str, str] = field(default_factory=dict)  # the name there, by the path as it was given
+    demo_paths: dict[str, str] = field(default_factory=dict)  # likewise
 
 
 def build_files(given: str, executable: Path, results_dir: str) -> tuple[str, dict[str, Path]]:
@@ -47,7 +48,7 @@ def named_files(settings: RunSettings, config: dict[str, Any], run: str) -> Name
     behaviors = [one for one in (config["default_settings"], *config["behaviors"].values()) if one]
     imitators = [part for one in behaviors for part in (one["behavioral_cloning"], one["reward_signals"].get("gail"))]
     if any(imitators):
-        found.files |= _demonstrations(settings, list(filter(None, imitators)))
+        _add_demonstrations(found, settings, list(filter(None, imitators)))
     for behavior in behaviors:
         if not (given := behavior["init_path"]) or (start.initialize_from and len(Path(given).parts) == 1):
             continue  # a bare name is a file of the run that it starts from
@@ -69,18 +70,16 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield from _files_in(path)
 
 
-def _demonstrations(settings: RunSettings, sections: list[dict[str, Any]]) -> dict[str, Path]:
+def _add_demonstrations(found: NamedFiles, settings: RunSettings, sections: list[dict[str, Any]]) -> None:
     from paceline.experience.demo_file import demo_files
     from paceline.experience.demos import check_demonstrations
 
     check_demonstrations(settings)
-    files = {}
     for section in sections:
         given = section["demo_path"]
         if user_path(given).exists():  # else it is for a behavior that the game may lack, and was warned of
-            section["demo_path"] = f"files/{_mark(given)}"
-            files |= {f"{section['demo_path']}/{path.name}": path for path in demo_files(given)}
-    return files
+            section["demo_path"] = found.demo_paths[given] = f"files/{_mark(given)}"
+            found.files |= {f"{section['demo_path']}/{path.name}": path for path in demo_files(given)}
 
 
 def _mark(text: str) -> str:

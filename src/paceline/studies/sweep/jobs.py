@@ -1,27 +1,50 @@
-"""Training runs as processes of their own, as many at once as the machine allows."""
+"""Training runs as processes of their own, as many at once as their host allows."""
 
 import contextlib
-import os
+import itertools
 import re
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from paceline.config.dump import as_yaml
 from paceline.config.settings import RunSettings
-from paceline.core import system
-from paceline.core.children import Child
 from paceline.core.errors import ConfigError, ResultsError
 from paceline.core.files import writing
+from paceline.studies.sweep.local import open_machine
 from paceline.studies.sweep.scores import final_score
 
-TRAINER = (sys.executable, "-m", "paceline", "train")
+TRAINER = ("-m", "paceline", "train")  # follows the Python of the machine that it runs on
 LOOK_SECONDS = 0.25
 SAVE_SECONDS = 60.0  # that a run may take to save itself, once it is asked to stop
-FIRST_GUESS = 1 << 30  # bytes of a run, until one has been measured to its end
+
+
+class Process(Protocol):
+    def exit_code(self) -> int | None:
+        """None until it has ended, with all of its files in the run's folder."""
+
+    def ask_to_stop(self) -> None: ...
+
+    def stop(self) -> None: ...
+
+
+class Host(Protocol):
+    """This machine, or the nodes of a cluster."""
+
+    def capacity(self, players: int) -> int:
+        """How many runs with so many players it has cores for, just now."""
+
+    def has_room(self) -> bool:
+        """For one more beside those that run."""
+
+    def launch(
+        self, settings: RunSettings, trainer: Sequence[str], flags: Sequence[str], console: Path, slots: int
+    ) -> Process:
+        """Run `python TRAINER CONFIG FLAGS` as one of so many at once, and append what it prints to `console`."""
+
+    def watch(self) -> None:
+        """Called a few times a second."""
 
 
 @dataclass(eq=False)
@@ -29,7 +52,7 @@ class Job:
     folder: Path  # the run's
     console: Path
     slot: int
-    child: Child
+    child: Process
     asked: float | None = None  # when it was asked to stop
 
     def ask_to_stop(self) -> None:
@@ -48,51 +71,45 @@ class Job:
 class Jobs:
     """Get one from `open_jobs`."""
 
-    def __init__(self, configs: Path, example: str | None, slots: int) -> None:
+    def __init__(self, host: Host, example: str | None, players: int, runs: int, parallel: int | None) -> None:
         self.running: list[Job] = []
-        self.slots = slots
-        self._configs, self._example = configs, example
-        self._need = FIRST_GUESS
-        self._peak = 0
+        self._host, self._example, self._players, self._runs, self._parallel = host, example, players, runs, parallel
+
+    @property
+    def slots(self) -> int:
+        return min(self._parallel or max(self._host.capacity(self._players), 1), self._runs)
 
     def has_room(self) -> bool:
-        """Runs that have just started are counted at the size to which they will grow."""
-        if not self.running or len(self.running) >= self.slots:
-            return not self.running
-        need = max(self._need, self._peak)
-        return system.memory_available() > need + sum(max(need - job.child.memory(), 0) for job in self.running)
+        return not self.running or (len(self.running) < self.slots and self._host.has_room())
 
     def start(self, settings: RunSettings, run_id: str, seed: int, *flags: str) -> Job:
-        slot = min(set(range(self.slots)) - {job.slot for job in self.running})
-        folder = Path(settings.checkpoint_settings.results_dir, run_id)
-        config, console = self._configs / f"{slot}.yaml", folder.with_name(f"{folder.name}.log")
-        config.write_text(as_yaml(settings), encoding="utf-8")
-        words = [str(config), f"--run-id={run_id}", f"--seed={seed}", *flags]
+        slot = next(slot for slot in itertools.count() if all(job.slot != slot for job in self.running))
+        options = settings.checkpoint_settings.model_copy(update={"run_id": run_id})
+        settings, folder = settings.model_copy(update={"checkpoint_settings": options}), Path(options.write_path)
+        console = folder.with_name(f"{folder.name}.log")
+        words = [f"--run-id={run_id}", f"--seed={seed}", *flags]
         words.append(f"--num-envs={settings.env_settings.num_envs}")  # `auto` would be timed beside the other runs
         if self._example:
             words.append(f"--example={self._example}")
         if (port := settings.env_settings.chosen_port) is not None:
             words.append(f"--base-port={port + slot * settings.env_settings.num_envs}")
-        environment = os.environ | {system.CORES_VARIABLE: str(system.cores() // self.slots), "PYTHONUTF8": "1"}
         with writing(console):
             console.parent.mkdir(parents=True, exist_ok=True)
-            output = console.open("wb")
-        with output:
-            child = Child([*TRAINER, *words], environment, output)
-        self.running.append(Job(folder, console, slot, child))
+            console.write_bytes(b"")
+        self.running.append(
+            Job(folder, console, slot, self._host.launch(settings, TRAINER, words, console, self.slots))
+        )
         return self.running[-1]
 
     def wait(self) -> list[Job]:
         """Sleep for a moment, and return the jobs that have ended."""
         time.sleep(LOOK_SECONDS)
+        self._host.watch()
         for job in self.running:
-            self._peak = max(self._peak, job.child.memory())
             if job.asked is not None and time.monotonic() > job.asked + SAVE_SECONDS:
                 job.child.stop()
         ended = [job for job in self.running if job.child.exit_code() is not None]
         self.running = [job for job in self.running if job not in ended]
-        if any(job.child.exit_code() == 0 for job in ended):
-            self._need = self._peak
         return ended
 
     def stop(self) -> None:
@@ -104,14 +121,15 @@ class Jobs:
 
 
 @contextlib.contextmanager
-def open_jobs(settings: RunSettings, example: str | None, runs: int, parallel: int | None) -> Iterator[Jobs]:
-    """A trainer and its one player take turns, so a run keeps about a core busy for each of its players."""
+def open_jobs(
+    settings: RunSettings, example: str | None, runs: int, parallel: int | None, host: Host | None = None
+) -> Iterator[Jobs]:
+    """Without a `host`, they run on this machine."""
     if not (example or settings.env_settings.env_path):
         raise ConfigError("Several runs need a build, since the Editor plays one at a time. Give --env BUILD.")
-    slots = min(parallel or max(system.cores() // settings.env_settings.num_envs, 1), runs)
-    with tempfile.TemporaryDirectory(prefix="paceline-configs-") as configs:
-        jobs = Jobs(Path(configs), example, slots)
-        try:
-            yield jobs
-        finally:
-            jobs.stop()
+    with contextlib.ExitStack() as stack:
+        jobs = Jobs(
+            host or stack.enter_context(open_machine()), example, settings.env_settings.num_envs, runs, parallel
+        )
+        stack.callback(jobs.stop)
+        yield jobs

@@ -5,7 +5,7 @@ import itertools
 import logging
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -18,6 +18,8 @@ from paceline.config.reader import read_file
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ConfigError
 from paceline.examples.catalog import EXAMPLES
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_TRIALS = 20
 MOST_GRID = 100_000
@@ -134,6 +136,7 @@ class Sweep:
     config: Mapping[str, Any]
     overrides: Mapping[str, Any]
     base: RunSettings  # with none of the searched keys changed
+    ray: str | None = None  # the cluster over which the trials are spread
 
     @property
     def folder(self) -> Path:
@@ -161,6 +164,11 @@ def read_sweep(path: Path, flags: Mapping[str, Any]) -> Sweep:
     overrides |= {"env_settings.env_path": str(path.parent / plan.env)} if plan.env else {}
     overrides |= {f"checkpoint_settings.{name}": False for name in ("resume", "load_model", "force", "inference")}
     sweep = Sweep(plan, config, overrides | dict(flags), load_settings(config, overrides | dict(flags)))
+    if (own := sweep.base.paceline).ray or own.collectors:
+        if own.collectors:
+            logger.warning("`collectors` has no effect in a sweep: each trial is one process on one machine.")
+        sweep = replace(sweep, overrides={**sweep.overrides, "paceline.ray": None, "paceline.collectors": None})
+        sweep = replace(sweep, base=sweep.settings({}), ray=own.ray)
     if plan.example and sweep.base.env_settings.env_path:
         raise ConfigError(f"{path}: `example` brings its own game, so name no build.")
     _check_keys(sweep)

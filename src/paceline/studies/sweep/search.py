@@ -17,7 +17,7 @@ from paceline.core.files import write_whole
 from paceline.core.system import stop_signals
 from paceline.results import layout
 from paceline.studies.sweep.adviser import Adviser
-from paceline.studies.sweep.jobs import Job, Jobs, open_jobs
+from paceline.studies.sweep.jobs import Host, Job, Jobs, open_jobs
 from paceline.studies.sweep.plan import Sweep
 from paceline.studies.sweep.record import Record, Trial, open_record
 from paceline.studies.sweep.scores import STAGES, stage_scores
@@ -42,13 +42,14 @@ class Result:
     original: list[float]  # the unchanged config's, on the same seeds
 
 
-def run_sweep(sweep: Sweep) -> Result:
+def run_sweep(sweep: Sweep, host: Host | None = None) -> Result:
+    """Without a `host`, the trials run on this machine."""
     plan, halt = sweep.plan, Event()
     layout.run_name(sweep.base.checkpoint_settings.run_id)
     runs = int(min(max(plan.most_trials, 2 * plan.confirm), 1000))
     with (
         stop_signals(lambda _: halt.set()),
-        open_jobs(sweep.base, plan.example, runs, plan.parallel) as jobs,
+        open_jobs(sweep.base, plan.example, runs, plan.parallel, host) as jobs,
         open_record(sweep) as record,
     ):
         going = f"Continuing after {len(record.trials)} trials" if record.trials else "Starting the sweep"
