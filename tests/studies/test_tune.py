@@ -3,19 +3,24 @@
 import json
 import signal
 import time
+from pathlib import Path
 from threading import Event
 
 import pytest
+from ray_clusters import script
 from runs import SMALL, shapes
 
+from paceline.cluster import connection
 from paceline.config.load import load_settings
+from paceline.core import system
 from paceline.core.errors import PlayerError
 from paceline.examples.catalog import write_build
 from paceline.players.launch import open_launcher
 from paceline.studies.tune import bench, scene, tuning
 from paceline.studies.tune.auto import with_players
+from paceline.studies.tune.stored import Stored
 from paceline.studies.tune.time_scales import at_random, compare_scales, safe_scale
-from paceline.studies.tune.trials import Choice
+from paceline.studies.tune.trials import Choice, Trial
 
 TUNE = ("tune", "config.yaml", "--torch-device", "cpu")
 
@@ -24,6 +29,7 @@ TUNE = ("tune", "config.yaml", "--torch-device", "cpu")
 def brief(monkeypatch, tmp_path):
     monkeypatch.setattr(tuning, "LONGEST_TRIAL", 0.15)
     monkeypatch.setattr(scene, "SECONDS", 0.05)
+    monkeypatch.setattr(connection, "has_ray", lambda: False)  # Ray runs only in a network namespace
     monkeypatch.chdir(tmp_path)
 
 
@@ -46,13 +52,65 @@ def test_a_build_that_ignores_areas_and_fills_the_buffer(tmp_path, command, monk
         16,
         "too many agents: it needs a buffer_size of 512 for Shapes",
     )
-    assert "Training Area Replicator" in result["warnings"][0]
+    assert "Training Area Replicator" in " ".join(result["warnings"])
     assert "--num-envs 1 --num-areas 1 --no-graphics" in result["command"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["config-tuned.yaml", "config.yaml", "game"]
     assert load_settings(tmp_path / "config-tuned.yaml").behavior("Shapes").threaded == chosen["threaded"]
 
     monkeypatch.delattr(tuning, "tune")  # the result is stored
     assert with_players(settings_for(build, num_envs="auto")).env_settings.num_envs == 1
+
+
+def pretend_trials(monkeypatch, gain):
+    """On eight cores, with acting as the limit, and so many times the rate on collectors."""
+
+    def measured(scene, launcher, choice, *_):
+        rate = 1000 * (gain if choice.collectors else 1)
+        return Trial(choice, rate, 4, 1.0, (rate,) * 4, {"game": 0.2, "acting": 0.8}, 1.0, 1, 1)
+
+    monkeypatch.setattr(bench, "run_trial", measured)
+    monkeypatch.setattr(system, "cores", lambda: 8)
+    monkeypatch.setattr(bench, "COLLECTOR_BYTES", 0)
+    monkeypatch.setattr(connection, "has_ray", lambda: gain > 0)
+    roomy = SMALL | {"hyperparameters": {"batch_size": 64, "buffer_size": 4096}}
+    Path("config.yaml").write_text(json.dumps({"default_settings": roomy, "paceline": {"ray": "local"}}))
+    return *TUNE, "--env", shapes(Path.cwd()), "--no-graphics", "--write"
+
+
+def test_quicker_collectors_are_recommended_but_not_stored_for_auto(command, monkeypatch):
+    assert "--num-envs 2 --num-areas 1 --no-graphics --torch-device cpu --ray local --collectors 2" in command(
+        *pretend_trials(monkeypatch, gain=2)
+    )
+    tuned = load_settings(
+        Path("config-tuned.yaml"), {"env_settings.env_path": "shapes", "torch_settings.device": "cpu"}
+    )
+    assert (tuned.paceline.ray, tuned.paceline.collectors) == ("local", 2)
+    assert Stored(tuned, None, None).read() == (1, 1)
+
+
+def test_without_ray_a_collector_that_limits_brings_the_install_line(command, monkeypatch):
+    said = command(*pretend_trials(monkeypatch, gain=0))
+    assert 'pip install ".[ray]"' in said
+    assert "--set paceline.ray=null" in said
+    assert load_settings(Path("config-tuned.yaml")).paceline.ray is None
+
+
+@pytest.mark.long
+def test_trials_run_on_real_collectors(tmp_path, offline_ray):
+    (tmp_path / "config.yaml").write_text(json.dumps({"default_settings": {"hyperparameters": {"batch_size": 64}}}))
+    forced = """
+    import sys
+    from paceline.cli.main import main
+    from paceline.studies.tune import trials, tuning
+
+    tuning.LONGEST_TRIAL = 1
+    tuning.search = lambda measure, _: [measure(trials.Choice(2, collectors=count)) for count in (0, 2, 2)]
+    main(sys.argv[1:])
+    """
+    said = script(forced, *TUNE, "--env", shapes(tmp_path), "--json").stdout
+    _, *spread = json.loads(said[said.index("{\n") :])["trials"]
+    assert [each["collectors"] for each in spread] == [2, 2]
+    assert all(each["updates"] >= 2 and each["cpu"] > 0 and each["memory"] > 0 for each in spread)
 
 
 def test_ctrl_c_reports_what_there_is(tmp_path, command, monkeypatch):

@@ -87,6 +87,35 @@ def test_threading_and_a_device_are_taken_only_if_they_pay():
     assert run(lambda choice: 1 + (choice.device == "cuda"), both)[0] == Choice(device="cuda")
 
 
+def collecting(gain, cores=16, acting=0.6, **changes):
+    """One process serves four players at most, and each of several serves `gain` times as many."""
+    asked = []
+
+    def measure(choice):
+        asked.append(choice)
+        served = min(choice.num_envs * choice.num_areas, 4 * gain * choice.collectors or 4)
+        seconds = {"game": 1 - acting, "acting": acting}
+        return replace(trial(choice, 100 * served), seconds=seconds, cpu_seconds=1000 * served)
+
+    allowed = space(cores, **{"areas": False, "most": 64, "collectors": True} | changes)
+    best = preferred(each for each in search(measure, allowed) if allowed.eligible(each.choice)).choice
+    assert all(choice.collectors <= choice.num_envs for choice in asked)
+    return best, sorted({choice.collectors for choice in asked})
+
+
+def test_collectors_are_doubled_while_they_pay_and_cores_are_spare():
+    assert collecting(gain=1) == (Choice(16, collectors=4), [0, 2, 4])
+
+
+def test_collectors_that_are_no_quicker_are_tried_but_not_taken():
+    assert collecting(gain=0.51) == (Choice(4), [0, 2])
+
+
+@pytest.mark.parametrize("reason", [{"cores": 5}, {"acting": 0.2}, {"collectors": False}])
+def test_collectors_are_not_tried_without_spare_cores_a_reason_or_ray(reason):
+    assert collecting(gain=1, **reason) == (Choice(4), [0])
+
+
 def test_nothing_is_launched_past_the_memory():
     chosen, asked = run(lambda choice: choice.num_envs, space(fits=lambda choice: choice.num_envs <= 5))
     assert chosen.num_envs == max(each.num_envs for each in asked) == 5

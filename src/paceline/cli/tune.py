@@ -54,10 +54,15 @@ def run(args: argparse.Namespace) -> int:
         settings, target = settings_from(args), _target(args)
         if settings.env_settings.env_path is None:
             raise ConfigError("Tuning launches many players, so it needs a build. Give --env BUILD.")
+        if settings.paceline.ray not in (None, "local"):
+            raise ConfigError("Tuning times this machine alone, and tries `--ray local` itself. Leave out --ray.")
 
+        from paceline.cluster.collectors import connect_collectors
+        from paceline.cluster.connection import has_ray
         from paceline.studies.tune.tuning import Plan, tune
 
-        findings = tune(settings, Plan(args.budget, began, args.time_scales, _policy(args)))
+        collectors = connect_collectors if has_ray() else None
+        findings = tune(settings, Plan(args.budget, began, args.time_scales, _policy(args), collectors=collectors))
     changes, args.force = _changes(settings, findings), None  # --force was meant for --write, and not for a run
     command = shell_line(["paceline", "train", *flag_words(args, changes)]) if findings.best else None
     if args.json:
@@ -124,6 +129,9 @@ def _changes(settings: RunSettings, findings: "Findings") -> dict[str, Any]:
         changes["engine_settings.no_graphics"] = True
     if findings.time_scale:
         changes["engine_settings.time_scale"] = findings.time_scale
+    if best.collectors or settings.paceline.ray or settings.paceline.collectors:
+        changes["paceline.ray"] = "local" if best.collectors else None
+        changes["paceline.collectors"] = best.collectors or None
     if best.device != start.device:
         changes["torch_settings.device"] = best.device
     if any(settings.behavior(name).threaded != best.threaded for name in findings.scene.casts):

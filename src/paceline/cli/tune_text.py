@@ -33,17 +33,29 @@ def lines(findings: Findings) -> Iterator[str]:
 
 def _trials(findings: Findings, best: Trial) -> Iterator[str]:
     top = max(trial.rate for trial in findings.trials)
-    rows, notes = [], []
+    rows, notes, spread = [], [], any(trial.choice.collectors for trial in findings.trials)
     for trial in sorted(findings.trials, key=lambda trial: trial.choice):
         choice, warning = trial.choice, findings.warning(trial.choice)
         setting = [str(choice.num_envs), str(choice.num_areas), "yes" if choice.threaded else "no", choice.device]
+        setting += [str(choice.collectors or "-")] * spread
         numbers = [f"{trial.rate:.0f}", f"{trial.spread / trial.rate:.0%}", f"{trial.cpu:.1f}", str(trial.memory >> 20)]
         bar = "#" * max(1, round(BAR * trial.rate / top))
         rows.append([*setting, *numbers, bar + " <" * (trial is best) + " !" * bool(warning)])
         notes += [f"! {choice} has {warning}."] if warning else []
     yield ""
-    titles = ["players", "areas", "threaded", "device", "decisions/s", "spread", "cores", "MiB", ""]
-    yield table([titles, *rows], (0, 1, 4, 5, 6, 7))
+    titles = [
+        "players",
+        "areas",
+        "threaded",
+        "device",
+        *["collectors"] * spread,
+        "decisions/s",
+        "spread",
+        "cores",
+        "MiB",
+        "",
+    ]
+    yield table([titles, *rows], (0, 1, *range(4, len(titles) - 1)))
     yield ""
     yield from notes
     gain = best.rate / findings.trials[0].rate

@@ -129,6 +129,7 @@ def flag_words(args: argparse.Namespace, changes: Mapping[str, Any]) -> list[str
             words += [flag] if value is True else [flag, f"{value:g}" if isinstance(value, float) else str(value)]
     assignments = [text for text in args.set if text.partition("=")[0].strip() not in changes]
     assignments += [f"{key}={str(value).lower()}" for key, value in changes.items() if key not in keys.values()]
+    assignments += [f"{key}=null" for key, value in changes.items() if value is None]  # the config may have a value
     for assignment in assignments:
         words += ["--set", assignment]
     return [*words, "--env-args", *rest] if rest else words

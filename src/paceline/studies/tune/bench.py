@@ -8,16 +8,17 @@ from dataclasses import dataclass, field
 from threading import Event, Timer
 
 from paceline.core import system
-from paceline.core.errors import PlayerError
+from paceline.core.errors import PacelineError, PlayerError
 from paceline.players.launch import Launcher
 from paceline.studies.tune.scene import Scene
-from paceline.studies.tune.timing import run_trial
+from paceline.studies.tune.timing import Spread, run_trial
 from paceline.studies.tune.trials import Choice, Trial
 
 logger = logging.getLogger(__name__)
 
 MEMORY_SHARE = 0.8  # of what is free, for the players: real buffers are larger than a trial's, and games grow
-CHATTY = ("paceline.players", "paceline.results", "paceline.training", "paceline.studies.episodes")
+COLLECTOR_BYTES = 400 << 20
+CHATTY = ("paceline.cluster", "paceline.players", "paceline.results", "paceline.training", "paceline.studies.episodes")
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Bench:
     launcher: Launcher
     seconds: float  # that each trial is timed for
     budget: Budget
+    spread: Spread | None = None
     free_memory: int = field(default_factory=system.memory_available)
     done: list[Trial] = field(default_factory=list)
     failures: dict[Choice, str] = field(default_factory=dict)
@@ -66,10 +68,10 @@ class Bench:
         if self.budget.left > self._quickest:
             try:
                 trial = run_trial(
-                    self.scene, self.launcher, choice, self.seconds, self._guess(choice), self.budget.halt
+                    self.scene, self.launcher, choice, self.seconds, self._guess(choice), self.budget.halt, self.spread
                 )
-            except PlayerError as error:
-                if not self.done:
+            except PacelineError as error:
+                if not self.done or not (isinstance(error, PlayerError) or choice.collectors):
                     raise
                 self.failures[choice] = str(error).splitlines()[0]
                 logger.warning("%s: %s", choice, self.failures[choice])
@@ -84,7 +86,8 @@ class Bench:
 
     def fits(self, choice: Choice) -> bool:
         sizes = {trial.choice.num_areas: trial.player_memory for trial in self.done}
-        return choice.num_envs * player_memory(sizes, choice.num_areas) <= MEMORY_SHARE * self.free_memory
+        collectors = COLLECTOR_BYTES * (choice.collectors + 2) if choice.collectors else 0  # Ray itself is like two
+        return choice.num_envs * player_memory(sizes, choice.num_areas) + collectors <= MEMORY_SHARE * self.free_memory
 
     def _guess(self, choice: Choice) -> float:
         """The rate if it grew in step with the agents, though at most to twice the best so far."""

@@ -14,6 +14,10 @@ REPLICATOR = (
     "The build ignores --num-areas. To use it, add a Training Area Replicator to an empty object in the scene "
     "(Unity's package 2.2 or later), drag one training area onto its Base Area, delete the others, and build again."
 )
+NO_RAY = (
+    "One collector is the limit, and there are cores to spare. To try several, tune again with Ray installed. "
+    'In Paceline\'s clone, run: pip install ".[ray]"'
+)
 
 
 @dataclass(frozen=True)

@@ -22,19 +22,23 @@ class Space:
     devices: tuple[str, ...]
     fits: Callable[[Choice], bool]  # in memory
     crowded: Callable[[Choice], bool]  # it has too many agents for the buffer
+    collectors: bool = False  # whether there is Ray to run several
 
     def eligible(self, choice: Choice) -> bool:
         """Where even the start is crowded, there is nothing smaller to recommend."""
-        return choice.size[:2] == self.start.size[:2] or not self.crowded(choice)
+        counts = choice.num_envs, choice.num_areas
+        return counts == (self.start.num_envs, self.start.num_areas) or not self.crowded(choice)
 
 
 def search(measure: Measure, space: Space) -> list[Trial]:
-    """Players, then areas, then the variants, then the neighbours of the best until it is clear."""
+    """Players, then areas, then the variants, the neighbours of the best, and collectors, until it is clear."""
     state = _Search(measure, space)
     if state.attempt(space.start):
         state.climb_players()
         state.climb_areas()
         state.vary()
+        state.polish()
+        state.climb_collectors()
         state.polish()
         state.look_past_buffer()
         while state.settle():
@@ -67,6 +71,15 @@ class _Search:
     def climb_areas(self) -> None:
         while self._space.areas and self._gains(self._most_areas(self.best.num_envs, 2 * self.best.num_areas)):
             pass
+
+    def climb_collectors(self) -> None:
+        """Each doubling brings as many more players, if they are allowed. A lone player's areas are dealt out."""
+        while self._space.collectors and self.trials[best := self.best].wants_collectors(self._space.cores):
+            count = 2 * max(best.collectors, 1)
+            counts = [(players, best.num_areas) for players in range(min(2 * best.num_envs, MOST_PLAYERS), 0, -1)]
+            counts.append((count, best.num_envs * best.num_areas // count if self._space.areas else 0))
+            if not self._gains(self._first_allowed([one for one in counts if one[1]], count)):
+                break
 
     def vary(self) -> None:
         if self._space.variants:
@@ -121,8 +134,9 @@ class _Search:
     def _most_areas(self, players: int, areas: int) -> Choice | None:
         return self._first_allowed((players, count) for count in range(min(areas, MOST_AREAS), 0, -1))
 
-    def _first_allowed(self, counts: Iterable[tuple[int, int]]) -> Choice | None:
-        best = self.best
+    def _first_allowed(self, counts: Iterable[tuple[int, int]], collectors: int = 0) -> Choice | None:
+        best = replace(self.best, collectors=collectors or self.best.collectors)
+        counts = ((players, areas) for players, areas in counts if players >= best.collectors)
         choices = (replace(best, num_envs=players, num_areas=areas) for players, areas in counts)
         return next((choice for choice in choices if self._space.eligible(choice) and self._space.fits(choice)), None)
 

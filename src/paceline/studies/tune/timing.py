@@ -5,7 +5,9 @@ import gc
 import itertools
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Event
 
 import psutil
@@ -22,6 +24,7 @@ from paceline.results.statistics import Statistics
 from paceline.studies.tune.scene import Scene
 from paceline.studies.tune.trials import Choice, Trial
 from paceline.training.cadence import LEAST_CUT
+from paceline.training.hosts import Collectors
 from paceline.training.loop import Loop
 
 NEVER = 10**12  # steps
@@ -29,6 +32,9 @@ UPDATES = 6  # that a trial should hold
 PARTS = 4  # of its time, whose rates give the spread
 LOADING_PAUSE = 0.05  # seconds between exchanges while players still load, which leaves them the cores
 WARM_UP = 0.2  # seconds
+
+# Starts collectors for these settings, with their players' logs in this folder.
+Spread = Callable[[RunSettings, Path], contextlib.AbstractContextManager[Collectors]]
 
 
 @dataclass(frozen=True)
@@ -42,15 +48,27 @@ class _Mark:
 
 
 def run_trial(
-    scene: Scene, launcher: Launcher, choice: Choice, seconds: float, rate: float, halt: Event
+    scene: Scene,
+    launcher: Launcher,
+    choice: Choice,
+    seconds: float,
+    rate: float,
+    halt: Event,
+    spread: Spread | None = None,
 ) -> Trial | None:
     """`rate` is a guess at the result. None if `halt` came before two updates were timed."""
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="paceline-trial-"))
         settings = trial_settings(scene, choice, rate * seconds / UPDATES, folder)
         run = stack.enter_context(open_run(settings))
-        pool = stack.enter_context(Pool(settings, launcher, settings.env_settings.seed))
-        pool.start()
+        pool: Pool | Collectors
+        if choice.collectors:
+            assert spread is not None
+            engine = settings.engine_settings.model_copy(update={"no_graphics": launcher.no_graphics})
+            pool = stack.enter_context(spread(settings.model_copy(update={"engine_settings": engine}), run.logs))
+        else:
+            pool = stack.enter_context(Pool(settings, launcher, settings.env_settings.seed))
+            pool.start()
         gc.collect()  # the buffers of the trial before, while the players load
         loop = Loop(run, pool, Statistics([]), halt)
         stack.callback(loop.close)
@@ -78,6 +96,7 @@ def trial_settings(scene: Scene, choice: Choice, update_decisions: float, folder
     default = settings.default_settings or (None if settings.behaviors else BehaviorSettings())
     players = {"num_envs": choice.num_envs, "num_areas": choice.num_areas}
     alone = {"sync": None, "wandb": False, "auto_resume": False, "stop_at_reward": None}
+    hosts = {"ray": "local" if choice.collectors else None, "collectors": choice.collectors or None}
     return settings.model_copy(
         update={
             "behaviors": behaviors,
@@ -85,7 +104,7 @@ def trial_settings(scene: Scene, choice: Choice, update_decisions: float, folder
             "env_settings": settings.env_settings.model_copy(update=players),
             "checkpoint_settings": CheckpointSettings(results_dir=folder),
             "torch_settings": TorchSettings(device=choice.device),
-            "paceline": settings.paceline.model_copy(update=alone),
+            "paceline": settings.paceline.model_copy(update=alone | hosts),
         }
     )
 
@@ -120,8 +139,8 @@ def _await_players(loop: Loop, players: int, halt: Event) -> None:
             raise PlayerError("Memory ran short while the players were loading.")
 
 
-def _time(loop: Loop, pool: Pool, choice: Choice, seconds: float, halt: Event) -> Trial | None:
-    cpu = _cpu_seconds(pool)
+def _time(loop: Loop, pool: Pool | Collectors, choice: Choice, seconds: float, halt: Event) -> Trial | None:
+    cpu, _ = _usage(pool)
     marks = [_mark(loop)]
     while len(marks) < 3 or marks[-1].time < marks[0].time + seconds * (PARTS - 0.5) / PARTS:
         if (mark := _next_mark(loop, marks[-1].time + seconds / PARTS * 0.8, halt)) is None:
@@ -130,6 +149,7 @@ def _time(loop: Loop, pool: Pool, choice: Choice, seconds: float, halt: Event) -
     if len(marks) < 3:
         return None
     first, last, watched = marks[0], marks[-1], time.perf_counter() - marks[0].time
+    cpu_after, players = _usage(pool)
     return Trial(
         choice,
         last.decisions - first.decisions,
@@ -137,9 +157,9 @@ def _time(loop: Loop, pool: Pool, choice: Choice, seconds: float, halt: Event) -
         last.time - first.time,
         tuple((end.decisions - start.decisions) / (end.time - start.time) for start, end in itertools.pairwise(marks)),
         {name: spent - first.seconds[name] for name, spent in last.seconds.items()},
-        max(0.0, _cpu_seconds(pool) - cpu) * (last.time - first.time) / watched,
-        psutil.Process().memory_info().rss,
-        sum(player.memory() for player in pool.processes) // choice.num_envs,
+        max(0.0, cpu_after - cpu) * (last.time - first.time) / watched,
+        _family_memory() - players if choice.collectors else psutil.Process().memory_info().rss,
+        players // choice.num_envs,
     )
 
 
@@ -164,5 +184,19 @@ def _mark(loop: Loop) -> _Mark:
     return _Mark(time.perf_counter(), progress.decisions, _updates(loop), progress.seconds)
 
 
-def _cpu_seconds(pool: Pool) -> float:
-    return time.process_time() + sum(player.cpu_seconds() for player in pool.processes)
+def _usage(pool: Pool | Collectors) -> tuple[float, int]:
+    """The CPU seconds of all that trains and plays, and the players' bytes."""
+    if isinstance(pool, Pool):
+        seconds, size = sum(one.cpu_seconds() for one in pool.processes), sum(one.memory() for one in pool.processes)
+    else:
+        seconds, size = pool.usage()
+    return time.process_time() + seconds, size
+
+
+def _family_memory() -> int:
+    """A private cluster, with its collectors and their players, descends from this process."""
+    total = 0
+    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
+        with contextlib.suppress(psutil.Error):
+            total += process.memory_info().rss
+    return total

@@ -8,6 +8,8 @@ from functools import cached_property
 
 LAUNCH_NOISE = 0.03  # of the rate: two launches differ by this much, however steady each is
 LEAST_TIE, MOST_TIE = 0.03, 0.05  # the share of the top rate that a smaller setting may give up
+ACTING_LIMITS = 1 / 3  # of the time
+SPARE_CORES = 2  # one more collector, and a player for it
 
 
 @dataclass(frozen=True, order=True)
@@ -16,16 +18,19 @@ class Choice:
     num_areas: int = 1
     threaded: bool = False
     device: str = "cpu"
+    collectors: int = 0  # on a private Ray cluster; with none, the trainer's own process plays
 
     @property
-    def size(self) -> tuple[int, int, bool, bool]:
-        """Fewer agents learn more from each step, fewer players take less memory, and a thread makes the policy lag."""
-        return self.num_envs * self.num_areas, self.num_envs, self.threaded, self.device != "cpu"
+    def size(self) -> tuple[bool, int, int, int, bool, bool]:
+        """Fewer agents learn more from each step, fewer players take less memory, and Ray or a thread brings lag."""
+        agents = self.num_envs * self.num_areas
+        return self.collectors > 0, agents, self.num_envs, self.collectors, self.threaded, self.device != "cpu"
 
     def __str__(self) -> str:
         players = f"{self.num_envs} player{'s' * (self.num_envs > 1)}"
         areas = f"{self.num_areas} area{'s' * (self.num_areas > 1)}"
-        return f"{players} x {areas}{', threaded' * self.threaded}, on {self.device}"
+        collectors = f", {self.collectors} collectors" if self.collectors else ""
+        return f"{players} x {areas}{collectors}{', threaded' * self.threaded}, on {self.device}"
 
 
 @dataclass(frozen=True)
@@ -38,8 +43,8 @@ class Trial:
     elapsed: float
     rates: tuple[float, ...]  # decisions a second in each part of that time
     seconds: dict[str, float]  # "game", "acting" and "learning"
-    cpu_seconds: float  # of the trainer and its players
-    trainer_memory: int  # bytes
+    cpu_seconds: float  # of the trainer, its collectors and its players
+    trainer_memory: int  # bytes, with Ray and the collectors
     player_memory: int  # of one player
     launches: int = 1
 
@@ -64,6 +69,11 @@ class Trial:
     @property
     def memory(self) -> int:
         return self.trainer_memory + self.choice.num_envs * self.player_memory
+
+    def wants_collectors(self, cores: int) -> bool:
+        """Whether choosing actions is a limit that further processes could lift."""
+        share = self.seconds.get("acting", 0.0) / (sum(self.seconds.values()) or 1)
+        return share >= ACTING_LIMITS and cores - self.cpu >= SPARE_CORES
 
     def joined(self, other: "Trial") -> "Trial":
         return Trial(

@@ -13,12 +13,13 @@ from paceline.players.launch import Launcher
 from paceline.players.logs import scratch_logs
 from paceline.studies.tune import devices
 from paceline.studies.tune.bench import Bench, Budget, quiet
-from paceline.studies.tune.findings import REPLICATOR, Findings
+from paceline.studies.tune.findings import NO_RAY, REPLICATOR, Findings
 from paceline.studies.tune.scene import look
 from paceline.studies.tune.search import Space, search
 from paceline.studies.tune.stored import Stored
 from paceline.studies.tune.time_scales import Policy, ScaleResult, at_random, compare_scales, safe_scale
 from paceline.studies.tune.trials import Choice, Trial, preferred
+from paceline.training.hosts import OpenCollectors
 from paceline.training.run import game_launcher
 
 logger = logging.getLogger(__name__)
@@ -37,6 +38,7 @@ class Plan:
     policy: Policy = at_random  # that plays at those scales
     counts_only: bool = False  # leave threading, the device and graphics as the settings have them
     areas: int | None = None  # and the areas at this number
+    collectors: OpenCollectors | None = None  # starts them on a private cluster; None without Ray
 
 
 def tune(settings: RunSettings, plan: Plan, command: list[str] | None = None) -> Findings:
@@ -64,7 +66,7 @@ def tune(settings: RunSettings, plan: Plan, command: list[str] | None = None) ->
         gpu_memory=needed,
         cores=space.cores,
         memory_bound=bool(best and not bench.fits(replace(best.choice, num_envs=best.choice.num_envs + 1))),
-        warnings=[*warnings, *_warnings(bench, plan, scales)],
+        warnings=[*warnings, *_warnings(bench, plan, scales, best)],
         interrupted=bench.budget.interrupted,
         seconds=time.monotonic() - plan.began,
     )
@@ -75,14 +77,17 @@ def open_bench(settings: RunSettings, plan: Plan, command: list[str] | None = No
     """Every launch has the same seed, and a player that fails ends its trial, since a restart would spoil the time."""
     seed = max(settings.env_settings.seed, 0)
     players = {"num_envs": 1, "num_areas": plan.areas or 1, "seed": seed, "max_lifetime_restarts": 0}
-    settings = settings.model_copy(update={"env_settings": settings.env_settings.model_copy(update=players)})
+    own = settings.paceline.model_copy(update={"ray": None, "collectors": None})
+    env = settings.env_settings.model_copy(update=players)
+    settings = settings.model_copy(update={"env_settings": env, "paceline": own})
     with scratch_logs() as logs, game_launcher(settings, logs, command) as launcher, quiet():
         assert launcher is not None
         launcher = launcher if plan.counts_only else _plainest(settings, launcher)
         budget = Budget(plan.began + plan.budget - CLOSING)
         scene = look(settings, launcher, plan.areas is None, budget.deadline)
         seconds = min(max(plan.budget * TRIAL_SHARE, SHORTEST_TRIAL), LONGEST_TRIAL)
-        yield Bench(scene, launcher, seconds, budget)
+        opener = plan.collectors
+        yield Bench(scene, launcher, seconds, budget, opener and (lambda trial, logs: opener(trial, logs, command)))
 
 
 def _plainest(settings: RunSettings, launcher: Launcher) -> Launcher:
@@ -115,19 +120,22 @@ def _space(bench: Bench, plan: Plan, names: tuple[str, ...]) -> Space:
         devices=names,
         fits=bench.fits,
         crowded=lambda choice: bool(scene.short_buffers(choice)),
+        collectors=plan.collectors is not None,
     )
 
 
 def _keep(stored: Stored, trials: list[Trial], start: Choice) -> None:
-    """`--num-envs auto` changes neither threading nor the device, so only trials that left them alone count."""
+    """`--num-envs auto` changes only the two counts, so only trials that left the rest alone count."""
     plain = [
-        trial for trial in trials if (trial.choice.threaded, trial.choice.device) == (start.threaded, start.device)
+        trial for trial in trials if replace(trial.choice, num_envs=start.num_envs, num_areas=start.num_areas) == start
     ]
     best = preferred(plain).choice
     stored.write(best.num_envs, best.num_areas)
 
 
-def _warnings(bench: Bench, plan: Plan, scales: list[ScaleResult]) -> Iterator[str]:
+def _warnings(bench: Bench, plan: Plan, scales: list[ScaleResult], best: Trial | None) -> Iterator[str]:
+    if best and not (plan.collectors or plan.counts_only) and best.wants_collectors(system.cores()):
+        yield NO_RAY
     if plan.areas is None and not bench.scene.replicates:
         yield REPLICATOR
     if plan.scales and (not scales or any(result.verdict == "too few episodes" for result in scales)):
