@@ -31,21 +31,24 @@ def pip() -> list[str]:
     sys.exit("This Python has no pip. On Debian or Ubuntu: sudo apt install python3-venv")
 
 
-def install(extras: str) -> None:
-    stamp, wanted = VENV / f"installed{extras}", (ROOT / "pyproject.toml").read_bytes()
-    if stamp.exists() and stamp.read_bytes() == wanted:
+def install(*extras: str) -> None:
+    """Once for each state of pyproject.toml. What is installed with more extras serves for fewer."""
+    stamps = [VENV / "installed", *(VENV / f"installed[{extra}]" for extra in extras)]
+    wanted, project = (ROOT / "pyproject.toml").read_bytes(), f".[{','.join(extras)}]" if extras else "."
+    if all(stamp.exists() and stamp.read_bytes() == wanted for stamp in stamps):
         return
     print(f"Installing Paceline into {VENV}. The first time takes some minutes.", flush=True)
-    if subprocess.run([*pip(), "install", "--quiet", "--editable", f".{extras}"], cwd=ROOT).returncode:
+    if subprocess.run([*pip(), "install", "--quiet", "--editable", project], cwd=ROOT).returncode:
         sys.exit("The installation failed; pip's reason is above.")
-    stamp.write_bytes(wanted)
+    for stamp in stamps:
+        stamp.write_bytes(wanted)
 
 
 def main(words: list[str]) -> int:
     if sys.version_info < (3, 10):  # noqa: UP036 - nothing else has checked yet
         sys.exit(f"Paceline needs Python 3.10 or later, and this is {sys.version.split()[0]}.")
     testing = words[:1] == ["test"]
-    install("[test]" if testing else "")
+    install(*["test"] * testing)
     if testing:
         os.chdir(ROOT)
     tool = ["pytest", "--numprocesses=auto", "--maxprocesses=4", *words[1:]] if testing else ["paceline", *words]
