@@ -66,7 +66,7 @@ def test_returns_bootstrap_unless_the_episode_is_truly_over(trainer, ending, fut
     head.bias.data.fill_(8)
     chunk.rewards[1], chunk.group_rewards[1], chunk.mate_rewards[1], chunk.endings[1] = 1, 2, 4, ending
     learner.absorb(chunk, Report())
-    (targets,) = learner._targets
+    (targets,) = learner._buffer._targets
     expected = (7 if trainer == "poca" else 3) + 0.5 * future
     assert (targets.returns[0, 0], targets.advantages[0]) == pytest.approx((expected, expected - 8))
 

@@ -9,6 +9,7 @@ from net_cases import CASES, observe
 
 from paceline.algorithms import intrinsic
 from paceline.algorithms.cloning import Cloning, mismatch
+from paceline.algorithms.fusing import offset
 from paceline.algorithms.gail import gradient_penalty
 from paceline.algorithms.learner import Report
 from paceline.algorithms.room import Room
@@ -109,8 +110,8 @@ def test_curiosity_by_hand():
     assert updated(curiosity, chunk) == pytest.approx(expected)
     assert curiosity.rewards(chunk, chunk.steps).tolist() == pytest.approx([0.8, 0.8])
     adam = curiosity.optimizers["curiosity"]
-    assert adam.gradient[adam.offset(model.forward_head.bias)] == pytest.approx(10 * 0.2 * 2)
-    assert adam.gradient[adam.offset(model.continuous_head.bias)] == pytest.approx(10 * 0.8 * -4)
+    assert adam.gradient[offset(model.forward_head.bias)] == pytest.approx(10 * 0.2 * 2)
+    assert adam.gradient[offset(model.continuous_head.bias)] == pytest.approx(10 * 0.8 * -4)
     model.forward_head.bias.data[:] = 3
     assert curiosity.rewards(chunk, chunk.steps).tolist() == [1, 1]
 
@@ -188,7 +189,7 @@ def test_vail_by_hand(tmp_path):
     assert figures["Policy/GAIL Beta"] == pytest.approx(2 * 0.0005 * (divergence - 0.5))
     adam = gail.optimizers["gail"]
     beta = 0.0005 * (divergence - 0.5)  # after the first step
-    assert adam.gradient[adam.offset(model.bottleneck.sigma)] == pytest.approx(beta * (2 * 2 - 2 / 2))
+    assert adam.gradient[offset(model.bottleneck.sigma)] == pytest.approx(beta * (2 * 2 - 2 / 2))
 
     model.head.weight.data[:] = 0.01
     assert gail.rewards(chunk, chunk.steps).tolist() == pytest.approx(

@@ -8,13 +8,16 @@ import torch
 from records import random_chunk
 
 from paceline.algorithms.actor import Actor
-from paceline.algorithms.ppo import OwnCritic
-from paceline.algorithms.rollout import Rollout, Targets
+from paceline.algorithms.fused_ppo import head_loss
+from paceline.algorithms.pair import Pair
+from paceline.algorithms.ppo import POLICY_LOSS, OwnCritic, policy_loss
+from paceline.algorithms.rollout import Minibatch, Rollout, Targets
 from paceline.algorithms.room import Room
 from paceline.algorithms.routes import CPU, on_policy_route
 from paceline.config.settings import BehaviorSettings
 from paceline.core.spec import Sensor, Spec
 from paceline.core.steps import Steps
+from paceline.experience.tape import sequences
 from paceline.fused.maths import exp
 from paceline.nets.critic import Critic
 from paceline.nets.flat import Adam
@@ -47,9 +50,9 @@ def asking(chunk, repeats=1):
     return Steps("", np.arange(count), observations, None, None, None, np.zeros(count, np.int8), forbidden, count)
 
 
-@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize(("normalize", "halved"), [(True, False), (False, False), (True, True)])
 @pytest.mark.parametrize("kind", ACTIONS)
-def test_gradients_and_losses_equal_autograds(kind, normalize):
+def test_gradients_and_losses_equal_autograds(kind, normalize, halved):
     settings, policy, chunk = trained_looking(kind, normalize)
     critic = Critic(SENSORS, settings.network_settings, ["extrinsic", "curiosity"])
     copy_normalizers(policy, critic)
@@ -59,9 +62,10 @@ def test_gradients_and_losses_equal_autograds(kind, normalize):
 
     results = []
     for fused in (True, False):
-        route = on_policy_route(settings, copy.deepcopy(policy), OwnCritic(copy.deepcopy(critic), CPU), fused, Room(CPU))
+        judge, both = OwnCritic(copy.deepcopy(critic), CPU), Pair(2, True, True, True).both if halved else None
+        route = on_policy_route(settings, copy.deepcopy(policy), judge, fused, Room(CPU), both)
         values = route.estimate(chunk)[0]
-        losses = [fit(rollout, rows, np.ones(rows.shape, bool)) for fit in route.fits]
+        losses = [fit(rollout, rows, np.ones(rows.shape, bool)) for fit in (route.critic, route.actor)]
         losses = [{tag: float(value) for tag, value in loss.items()} for loss in losses]
         results.append((values, losses, [adam.gradient.numpy() for adam in route.optimizers.values()]))
     (values, losses, gradients), (torch_values, torch_losses, torch_gradients) = results
@@ -70,6 +74,22 @@ def test_gradients_and_losses_equal_autograds(kind, normalize):
     for gradient, expected in zip(gradients, torch_gradients, strict=True):  # of the third step, so after two of Adam
         assert np.abs(expected).max() > 1e-2
         np.testing.assert_allclose(gradient, expected, atol=2e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ACTIONS)
+def test_the_heads_kernel_gives_a_recurrent_policy_autograds_gradient(kind):
+    _, policy, _ = trained_looking(kind, memory={"memory_size": 8, "sequence_length": 16})
+    chunk = random_chunk(policy.spec, [40, 23], memory_size=8)
+    rows, real = sequences(chunk, 16)
+    assert not real.all()
+    advantages = np.random.default_rng(1).normal(size=len(chunk)).astype(np.float32)
+    rollout = Rollout(chunk, Targets(advantages, None, None, None), rate=0, epsilon=0.2, beta=0.05)
+    results = []
+    for loss in (head_loss, policy_loss):
+        total, parts = loss(policy, rollout, Minibatch(rows, torch.from_numpy(real).float().flatten()))
+        gradients = torch.autograd.grad(total, list(policy.parameters()), materialize_grads=True)
+        results.append([parts[POLICY_LOSS], *gradients])
+    torch.testing.assert_close(*results, atol=1e-6, rtol=1e-3)
 
 
 def test_adam_equals_pytorchs():

@@ -37,6 +37,15 @@ class Report:
             else:
                 self._unread.append((tag, value.detach().reshape(-1)))
 
+    def include(self, other: "Report") -> None:
+        """Take over the figures of a part of the work."""
+        for tag, values in other.stats.items():
+            self.stats[tag] += values
+
+    def clear(self) -> None:
+        self.stats.clear()
+        self.updates = self.gradient_steps = self.samples = 0
+
     def read(self) -> None:
         """Fetch all that is on a GPU, in one copy."""
         if self._unread:
@@ -65,6 +74,13 @@ class Learner(Part, Protocol):
 
     def update(self, step: int, report: Report, halt: Event) -> None:
         """Learn from what was absorbed, stopping within a second of `halt`. `step` drives the schedules."""
+
+    @property
+    def trailing(self) -> bool:
+        """Whether work goes on in the background. It leaves the policy alone, but nothing else may be read."""
+
+    def settle(self, report: Report) -> None:
+        """Wait for that work."""
 
     def counters(self) -> dict[str, Any]:
         """Plain numbers, beyond modules and optimisers, that a resumed run needs."""

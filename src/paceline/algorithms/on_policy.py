@@ -1,7 +1,6 @@
 """The learner of PPO and POCA: targets for each chunk as it comes, then epochs of minibatches over all of them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -12,19 +11,19 @@ import torch
 from torch import Tensor, nn
 
 from paceline.algorithms.batch import vectors_of
+from paceline.algorithms.buffer import Buffer, Estimate
 from paceline.algorithms.cloning import Cloning
 from paceline.algorithms.learner import Part, Report, Signal
-from paceline.algorithms.rollout import Fit, Judge, Rollout, Targets
+from paceline.algorithms.pair import Pair
+from paceline.algorithms.rollout import Fit, Judge, Rollout
 from paceline.algorithms.room import Room
 from paceline.algorithms.schedules import BETA_FLOOR, EPSILON_FLOOR, RATE_FLOOR, scheduled
-from paceline.algorithms.signals import EpisodeSums
-from paceline.algorithms.threads import Pair, is_heavy
+from paceline.algorithms.threads import is_heavy
 from paceline.config.settings import BehaviorSettings, PPOSettings
-from paceline.core.steps import DONE, LEFT, Array
-from paceline.experience.returns import lambda_returns
-from paceline.experience.tape import Tape, blank_tape, grown, paste, sequences
+from paceline.core.steps import Array
+from paceline.experience.tape import Tape, blank_tape, sequences
 from paceline.nets.flat import Adam
-from paceline.nets.normalizer import copy_normalizers, update_normalizers
+from paceline.nets.normalizer import copied_normalizers, update_normalizers
 from paceline.nets.policy import Policy
 
 CHUNKS = 8  # to a buffer, so that the normaliser and the statistics keep up with play
@@ -36,8 +35,9 @@ class Route:
     """How the networks are run: by PyTorch, or by the fused kernels."""
 
     optimizers: dict[str, Adam]
-    estimate: Callable[[Tape], tuple[Array, Array, Array]]  # values, baselines and the critic's memory
-    fits: list[Fit]  # they share no parameter, so they can run side by side
+    estimate: Estimate
+    actor: Fit
+    critic: Fit | None = None  # or the actor's fit teaches it too
 
 
 class OnPolicy:
@@ -51,7 +51,7 @@ class OnPolicy:
         cloning: Cloning | None,
         room: Room,
         rng: np.random.Generator,
-        cores: int,
+        pair: Pair,
     ) -> None:
         assert isinstance(settings.hyperparameters, PPOSettings)
         self.policy = policy
@@ -65,48 +65,31 @@ class OnPolicy:
         self.chunk_steps = max(1, self.update_steps // CHUNKS)
 
         self._settings, self._options = settings, settings.hyperparameters
-        self._judge, self._route, self._signals, self._cloning = judge, route, signals, cloning
+        self._route, self._signals, self._cloning = route, signals, cloning
         self._room, self._rng, self._heavy = room, rng, is_heavy(policy.spec, settings)
-        self._pair = Pair(cores, self._heavy)
+        self._pair = pair
         memory = settings.network_settings.memory
         self._length = memory.sequence_length if memory else 1
-        self._tape = blank_tape(policy.spec, self.update_steps * 3 // 2, policy.body.memory_size)
-        self._targets: list[Targets] = []
-        self._rows = 0
-        self._sums = EpisodeSums()
+        blank = blank_tape(policy.spec, self.update_steps * 3 // 2, policy.body.memory_size)
+        self._buffer = Buffer(blank, judge, route.estimate, signals, self._options.lambd)
 
     def absorb(self, chunk: Tape, report: Report) -> None:
+        normalizers = None
         if self._settings.network_settings.normalize:
             update_normalizers(self.policy, vectors_of(chunk, chunk.steps, self._room.device))
-            copy_normalizers(self.policy, self._judge.network)
-        self._targets.append(self._aim(chunk, report))
-        if self._rows + len(chunk) > len(self._tape):
-            self._tape = grown(self._tape, (self._rows + len(chunk)) * 5 // 4)
-        paste(self._tape, self._rows, chunk)
-        self._rows += len(chunk)
+            normalizers = copied_normalizers(self.policy)
+        self._pair.judge(partial(self._buffer.add, chunk, normalizers), report)
 
-    def _aim(self, chunk: Tape, report: Report) -> Targets:
-        values, baselines, memory = self._route.estimate(chunk)
-        steps, returns = chunk.steps, np.empty_like(values)
-        over = chunk.endings == DONE  # an agent that left is still owed what its group goes on to earn
-        if not self._judge.grouped:
-            over |= chunk.endings == LEFT
-        for i, signal in enumerate(self._signals):
-            signal.absorb(chunk)
-            rewards = np.zeros(len(chunk), np.float32)
-            rewards[steps] = signal.rewards(chunk, steps).cpu().numpy()
-            future = np.where(over & (not signal.endless), np.float32(0), values[:, i])
-            returns[:, i] = lambda_returns(chunk.next, rewards, future, signal.gamma, self._options.lambd)
+    @property
+    def trailing(self) -> bool:
+        return self._pair.trailing
 
-            title = signal.name.capitalize()
-            self._sums.add(signal.name, chunk, rewards[steps], report)
-            report.add({f"Policy/{title} Value Estimate": float(values[steps, i].mean())})
-            if self._judge.grouped:
-                report.add({f"Policy/{title} Baseline Estimate": float(baselines[steps, i].mean())})
-        return Targets((returns - baselines).mean(axis=1), returns, baselines, memory)
+    def settle(self, report: Report) -> None:
+        self._pair.settle(report)
 
     def update(self, step: int, report: Report, halt: Event) -> None:
-        if not self._targets:
+        self.settle(report)
+        if not self._buffer:
             return
         with self._rollout(step).held(self._room) as rollout:
             self._learn(rollout, step, report, halt)
@@ -116,12 +99,13 @@ class OnPolicy:
         rows, real = self._minibatches(rollout.tape)
         stride = 1 if self._heavy else max(1, SLICE_SAMPLES // rows[0].size)
 
-        def run(fit: Fit) -> list[Mapping[str, float | Tensor]]:
+        def run(fit: Fit, told: Report) -> None:
             slices = (slice(first, first + stride) for first in range(0, len(rows), stride))
-            return [fit(rollout, rows[part], real[part]) for part in slices if not halt.is_set()]
+            losses = [fit(rollout, rows[part], real[part]) for part in slices if not halt.is_set()]
+            told.add({tag: _together([part[tag] for part in losses]) for tag in (losses or [{}])[0]})
 
-        for losses in self._pair.run([partial(run, fit) for fit in self._route.fits]):
-            report.add({tag: _together([part[tag] for part in losses]) for tag in (losses or [{}])[0]})
+        critic = self._route.critic
+        self._pair.fit(partial(run, self._route.actor), partial(run, critic) if critic else None, report)
         for signal in self._signals:
             for i in range(len(rows) if signal.optimizers else 0):
                 if not halt.is_set():
@@ -138,16 +122,9 @@ class OnPolicy:
             report.samples += int(real.sum())
 
     def _rollout(self, step: int) -> Rollout:
-        """Empty the buffer, with its advantages normalised over the real steps."""
-        tape = Tape.from_columns([column[: self._rows] for column in self._tape.columns()])
-        targets = Targets(*(np.concatenate([getattr(t, f.name) for t in self._targets]) for f in fields(Targets)))
-        self._targets, self._rows = [], 0
-        counted = targets.advantages[tape.steps]
-        targets.advantages = ((targets.advantages - counted.mean()) / (counted.std() + 1e-10)).astype(np.float32)
         options, last = self._options, self._settings.max_steps
         return Rollout(
-            tape,
-            targets,
+            *self._buffer.take(),
             rate=scheduled(options.learning_rate_schedule, options.learning_rate, RATE_FLOOR, step, last),
             epsilon=scheduled(options.epsilon_schedule, options.epsilon, EPSILON_FLOOR, step, last),
             beta=scheduled(options.beta_schedule, options.beta, BETA_FLOOR, step, last),

@@ -1,7 +1,7 @@
 """Keeps a learner's last finite state, and puts it back when an update leaves NaN or infinity."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from paceline.algorithms.learner import Part
 
@@ -30,6 +30,10 @@ class Rollback:
             torch._foreach_copy_(self._kept, self._state)
             self._unkept_seconds = 0.0
         return True
+
+
+def is_finite(module: nn.Module) -> bool:
+    return _finite([tensor.detach() for tensor in (*module.parameters(), *module.buffers())])
 
 
 def _finite(tensors: list[Tensor]) -> bool:

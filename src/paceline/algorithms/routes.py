@@ -11,12 +11,14 @@ from paceline.algorithms.cloning import Cloning
 from paceline.algorithms.estimates import Estimator
 from paceline.algorithms.learner import Learner
 from paceline.algorithms.on_policy import OnPolicy, Route
+from paceline.algorithms.pair import Both, Pair
 from paceline.algorithms.poca import GroupJudge
 from paceline.algorithms.ppo import OwnCritic, SharedCritic, policy_loss
 from paceline.algorithms.rollout import Judge, descend
 from paceline.algorithms.room import Room
 from paceline.algorithms.sac import SAC
 from paceline.algorithms.signals import make_signals
+from paceline.algorithms.threads import is_heavy
 from paceline.config.settings import BehaviorSettings, PPOSettings
 from paceline.core.spec import Spec
 from paceline.nets.critic import Critic
@@ -36,8 +38,14 @@ def make_actor(policy: Policy, rng: np.random.Generator, device: torch.device = 
 
 
 def make_learner(
-    spec: Spec, settings: BehaviorSettings, device: torch.device, rng: np.random.Generator, cores: int
+    spec: Spec,
+    settings: BehaviorSettings,
+    device: torch.device,
+    rng: np.random.Generator,
+    cores: int,
+    may_trail: bool = False,
 ) -> Learner:
+    """With `may_trail`, work can go on after a call has returned, until `settle`."""
     options, network, names = settings.hyperparameters, settings.network_settings, list(settings.reward_signals)
     room = Room(device)
     cores = cores if device.type == "cpu" else 1  # a GPU has one queue, and two jobs at once would share its memory
@@ -55,23 +63,32 @@ def make_learner(
         judge = SharedCritic(policy, device)
     else:
         judge = OwnCritic(Critic(spec.sensors, network, names).to(device), device)
-    route = on_policy_route(settings, policy, judge, is_fused(policy, device), room)
+    fused, heavy = is_fused(policy, device), is_heavy(spec, settings)
+    pair = Pair(cores, heavy, fused and isinstance(judge, OwnCritic), may_trail and not shared)
+    route = on_policy_route(settings, policy, judge, device.type == "cpu", room, pair.both if heavy else None)
     cloning = Cloning(policy, settings, room, rng) if settings.behavioral_cloning else None
-    return OnPolicy(settings, policy, judge, route, make_signals(settings, spec, room, rng), cloning, room, rng, cores)
+    signals = make_signals(settings, spec, room, rng)
+    return OnPolicy(settings, policy, judge, route, signals, cloning, room, rng, pair)
 
 
-def on_policy_route(settings: BehaviorSettings, policy: Policy, judge: Judge, fused: bool, room: Room) -> Route:
+def on_policy_route(
+    settings: BehaviorSettings, policy: Policy, judge: Judge, kernels: bool, room: Room, both: Both | None = None
+) -> Route:
+    """With `kernels`, they do what they can. With `both`, a dense actor's minibatches go through that in halves."""
     memory = settings.network_settings.memory
     length = memory.sequence_length if memory else 1
     estimate = Estimator(judge, len(settings.reward_signals), length, room)
     actor = Adam(policy.parameters())
     if judge.network is policy:
-        return Route({"policy": actor}, estimate, [descend(judge.loss, actor, room)])
+        return Route({"policy": actor}, estimate, descend(judge.loss, actor, room))
     critic = Adam(judge.network.parameters())
     optimizers = {"policy": actor, "critic": critic}
-    actor_fit = fused_ppo.actor_fit(policy, actor) if fused else descend(partial(policy_loss, policy), actor, room)
+    fused = kernels and policy.body.dense
+    if fused:
+        actor_fit = fused_ppo.halved_actor_fit(policy, actor, both) if both else fused_ppo.actor_fit(policy, actor)
+    else:
+        actor_fit = descend(partial(fused_ppo.head_loss if kernels else policy_loss, policy), actor, room)
     if fused and isinstance(judge, OwnCritic):
         parts = judge.critic, policy.spec, critic
-        return Route(optimizers, fused_ppo.estimator(*parts), [fused_ppo.critic_fit(*parts), actor_fit])
-    # The first fit stays in the caller's thread, where the critic can reuse the heap that its estimates have freed.
-    return Route(optimizers, estimate, [descend(judge.loss, critic, room), actor_fit])
+        return Route(optimizers, fused_ppo.estimator(*parts), actor_fit, fused_ppo.critic_fit(*parts))
+    return Route(optimizers, estimate, actor_fit, descend(judge.loss, critic, room))

@@ -166,6 +166,13 @@ class SAC:
             np.zeros_like(noise) if self.policy.network.deterministic else noise,
         )
 
+    @property
+    def trailing(self) -> bool:
+        return False
+
+    def settle(self, report: Report) -> None:
+        """Its actor learns from its critics, so neither can trail."""
+
     def counters(self) -> dict[str, Any]:
         return {"log_entropy_coefficients": self._nets.log_coefficients.tolist()}
 

@@ -1,10 +1,9 @@
 """How many threads libraries may use. Small products are quicker on one, and idle threads spin on players' cores."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
@@ -13,7 +12,6 @@ from paceline.config.settings import BehaviorSettings
 from paceline.core.jit import load_blas
 from paceline.core.spec import Spec
 
-Result = TypeVar("Result")
 MOST_THREADS = 8
 LARGE_PRODUCT = 1 << 24  # multiplications
 
@@ -40,25 +38,3 @@ def library_threads(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-
-
-class Pair:
-    """Runs one or two independent jobs: side by side, if there are the cores for it."""
-
-    def __init__(self, cores: int, heavy: bool) -> None:
-        self._cores, self._heavy = cores, heavy
-        self._second = ThreadPoolExecutor(1)  # one lasting thread keeps its heap and its libraries' scratch space warm
-
-    def run(self, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-        apart = len(jobs) == 2 and self._cores > 1
-        with library_threads(self._cores // (1 + apart) if self._heavy else 1):
-            if not apart:
-                return [job() for job in jobs]
-            self._second.submit(torch.set_num_threads, torch.get_num_threads())
-            second = self._second.submit(jobs[1])
-            try:
-                first = jobs[0]()
-            finally:
-                while wait([second], timeout=0.2).not_done:  # Windows delivers no Ctrl-C during an endless wait
-                    pass
-            return [first, second.result()]

@@ -1,7 +1,7 @@
 """PPO's gradient steps for dense networks. The losses are those of `algorithms.ppo`."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from paceline.fused.choice import HALF_LOG_TAU, TINY, softmax
 from paceline.fused.dense import backward, forward, normalized
 from paceline.fused.maths import exp, f32
 
+Actor: TypeAlias = tuple[Array, Array, Array, int]  # flat weights, their gradient, `layers`, where log sigma starts
+# The branches' sizes; then for each row its forbidden choices, both kinds of action, log-probabilities and advantage.
+Played: TypeAlias = tuple[Array, Array, Array, Array, Array, Array]
+
 
 @kernel
 def _surrogate(ratio: Any, advantage: Any, epsilon: Any) -> tuple[Any, Any]:
@@ -21,13 +25,65 @@ def _surrogate(ratio: Any, advantage: Any, epsilon: Any) -> tuple[Any, Any]:
 
 
 @kernel
+def head_gradient(
+    head: Array, log_sigma: Array, sigma_gradient: Array, played: Played, rows: Array, epsilon: float, beta: float
+) -> tuple[float, Array]:
+    """For the policy's outputs at those rows: its loss, and the gradient for them. That for `log_sigma` is written."""
+    branches, forbidden, continuous, discrete, old_log_probs, advantages = played
+    count, size, clip = len(rows), continuous.shape[1], f32(epsilon)
+    delta, objective = np.empty(head.shape, np.float32), f32(0)
+    precision, chances = np.empty(size, np.float32), np.empty(forbidden.shape[1], np.float32)
+    share = f32(-1 / (count * (size + len(branches))))
+    for j in range(size):
+        precision[j], sigma_gradient[j] = math.exp(-log_sigma[j]), -beta / size
+    for i in range(count):
+        row, advantage = rows[i], advantages[rows[i]]
+        means, taken, old, slopes = head[i], continuous[row], old_log_probs[row], delta[i]
+        for j in range(size):
+            z = (taken[j] - means[j]) * precision[j]
+            ratio = exp(f32(-0.5) * z * z - log_sigma[j] - f32(HALF_LOG_TAU) - old[j])
+            value, slope = _surrogate(ratio, advantage, clip)
+            objective += value
+            slopes[j] = share * slope * z * precision[j]
+            sigma_gradient[j] += share * slope * (z * z - f32(1))
+        start = 0
+        for branch in range(len(branches)):
+            end, pick = start + branches[branch], start + discrete[row, branch]
+            softmax(means[size + start : size + end], forbidden[row, start:end], chances[start:end])
+            value, slope = _surrogate(f32((chances[pick] + TINY) * math.exp(-old[size + branch])), advantage, clip)
+            objective += value
+            # First the loss's slope in each probability, then through the softmax.
+            expected = 0.0
+            for j in range(start, end):
+                pull = beta / count * (math.log(chances[j] + TINY) + chances[j] / (chances[j] + TINY))
+                slopes[size + j] = pull + (share * slope / (chances[j] + TINY) if j == pick else 0)
+                expected += chances[j] * slopes[size + j]
+            for j in range(start, end):
+                slopes[size + j] = 0 if forbidden[row, j] else chances[j] * (slopes[size + j] - expected)
+            start = end
+    return share * objective, delta
+
+
+@kernel
+def actor_gradient(
+    actor: Actor, inputs: Array, played: Played, rows: Array, scratch: Array, epsilon: float, beta: float
+) -> float:
+    """Write the gradient for all parameters, and return the policy loss. `inputs` are those rows', normalised."""
+    weights, gradient, layers, sigma_start = actor
+    sigmas = slice(sigma_start, sigma_start + played[2].shape[1])
+    head = forward(weights, layers, inputs, scratch)
+    loss, delta = head_gradient(head, weights[sigmas], gradient[sigmas], played, rows, epsilon, beta)
+    backward(weights, gradient, layers, inputs, scratch, delta)
+    return loss
+
+
+@kernel
 def fit_actor(
     adam: Moments,
-    layers: Array,
-    sigma_start: int,
-    branches: Array,
+    actor: Actor,
     scaling: Array,
-    data: tuple[Array, Array, Array, Array, Array, Array],
+    observations: Array,
+    played: Played,
     minibatches: Array,
     scratch: Array,
     rate: float,
@@ -35,47 +91,11 @@ def fit_actor(
     beta: float,
 ) -> Array:
     """Take a step for each row of `minibatches`, and return each one's policy loss."""
-    observations, forbidden, continuous, discrete, old_log_probs, advantages = data
-    count, size, clip = minibatches.shape[1], continuous.shape[1], f32(epsilon)
-    delta = np.empty((count, layers[-1, 3]), np.float32)
-    log_sigma = adam.weights[sigma_start : sigma_start + size]
-    sigma_gradient = adam.gradient[sigma_start : sigma_start + size]
-    precision, chances = np.empty(size, np.float32), np.empty(forbidden.shape[1], np.float32)
-    share = f32(-1 / (count * (size + len(branches))))
     losses = np.empty(len(minibatches))
     for step in range(len(minibatches)):
-        rows, objective = minibatches[step], f32(0)
+        rows = minibatches[step]
         inputs = normalized(observations, rows, scaling)
-        head = forward(adam.weights, layers, inputs, scratch)
-        for j in range(size):
-            precision[j], sigma_gradient[j] = math.exp(-log_sigma[j]), -beta / size
-        for i in range(count):
-            row, advantage = rows[i], advantages[rows[i]]
-            means, taken, old, slopes = head[i], continuous[row], old_log_probs[row], delta[i]
-            for j in range(size):
-                z = (taken[j] - means[j]) * precision[j]
-                ratio = exp(f32(-0.5) * z * z - log_sigma[j] - f32(HALF_LOG_TAU) - old[j])
-                value, slope = _surrogate(ratio, advantage, clip)
-                objective += value
-                slopes[j] = share * slope * z * precision[j]
-                sigma_gradient[j] += share * slope * (z * z - f32(1))
-            start = 0
-            for branch in range(len(branches)):
-                end, pick = start + branches[branch], start + discrete[row, branch]
-                softmax(means[size + start : size + end], forbidden[row, start:end], chances[start:end])
-                value, slope = _surrogate(f32((chances[pick] + TINY) * math.exp(-old[size + branch])), advantage, clip)
-                objective += value
-                # First the loss's slope in each probability, then through the softmax.
-                expected = 0.0
-                for j in range(start, end):
-                    pull = beta / count * (math.log(chances[j] + TINY) + chances[j] / (chances[j] + TINY))
-                    slopes[size + j] = pull + (share * slope / (chances[j] + TINY) if j == pick else 0)
-                    expected += chances[j] * slopes[size + j]
-                for j in range(start, end):
-                    slopes[size + j] = 0 if forbidden[row, j] else chances[j] * (slopes[size + j] - expected)
-                start = end
-        losses[step] = share * objective
-        backward(adam.weights, adam.gradient, layers, inputs, scratch, delta)
+        losses[step] = actor_gradient(actor, inputs, played, rows, scratch, epsilon, beta)
         adam_step(adam, rate)
     return losses
 

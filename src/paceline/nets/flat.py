@@ -50,10 +50,6 @@ class Adam:
         """NumPy's view of the state, on a CPU."""
         return Moments(*(part.numpy() for part in (self.weights, self.gradient, self.mean, self.square, self.count)))
 
-    def offset(self, parameter: Tensor) -> int:
-        """Where one of the parameters starts in the flat arrays."""
-        return int(parameter.storage_offset() - self.weights.storage_offset())
-
     def minimize(self, loss: Tensor, rate: float) -> None:
         """One step down the loss, for these parameters alone."""
         self.differentiate(loss)

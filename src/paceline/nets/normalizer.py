@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,11 @@ def normalizers(module: nn.Module) -> list[tuple[int, Normalizer]]:
 def update_normalizers(module: nn.Module, observations: Sequence[Tensor | Array]) -> None:
     for sensor, normalizer in normalizers(module):
         normalizer.update(torch.as_tensor(observations[sensor], device=normalizer.mean.device))
+
+
+def copied_normalizers(module: nn.Module) -> nn.Module:
+    """They alone, as they stand now."""
+    return nn.ModuleList(copy.deepcopy(normalizer) for _, normalizer in normalizers(module))
 
 
 def copy_normalizers(source: nn.Module, target: nn.Module) -> None:

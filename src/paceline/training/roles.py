@@ -64,7 +64,10 @@ def open_role(
         _point_out_unused_cards()
     # Inference fills no buffer, so one that this machine could not hold is no obstacle.
     unfilled = settings.model_copy(update={"max_steps": 1})
-    learner = make_learner(spec, unfilled if run.inference else settings, placement.learning, rng.spawn(1)[0], spare)
+    # A trailing critic reports up to a buffer late, which would leave gaps in summaries that are much closer.
+    may_trail = not settings.threaded and 2 * settings.summary_freq > settings.hyperparameters.buffer_size
+    learned = unfilled if run.inference else settings
+    learner = make_learner(spec, learned, placement.learning, rng.spawn(1)[0], spare, may_trail)
 
     step, resumed = 0, start[0].get("paceline", {}) if start and start[2] else {}
     if start:

@@ -12,7 +12,7 @@ import torch
 
 from paceline.algorithms.actor import Snapshot, snapshot_of
 from paceline.algorithms.learner import Learner, Report
-from paceline.algorithms.rollback import Rollback
+from paceline.algorithms.rollback import Rollback, is_finite
 from paceline.core.errors import PacelineError
 from paceline.experience.tape import Tape
 
@@ -35,6 +35,7 @@ class Worker:
         self._rollback, self._rollbacks = Rollback(learner), 0
         self._thread = ThreadPoolExecutor(1, name, torch.set_num_threads, (1,)) if threaded else None
         self._update: Future[Work] | None = None  # the latest
+        self._updated, self._seconds = False, 0.0  # the work since the last check
         self.pending: deque[Future[Work]] = deque()
 
     @property
@@ -44,9 +45,7 @@ class Worker:
     def submit(self, chunks: list[Tape], update_at: int | None) -> None:
         """Absorb the chunks, then update if a step is given. That waits for the update before, which bounds the lag."""
         if self._thread is None:
-            done: Future[Work] = Future()
-            done.set_result(self._work(chunks, update_at))
-            self.pending.append(done)
+            self.pending.append(_finished(self._work(chunks, update_at)))
             return
         if update_at is not None:
             self.wait()
@@ -55,30 +54,44 @@ class Worker:
             self._update = self.pending[-1]
 
     def wait(self) -> None:
+        """Until the learner is at rest."""
         while self._thread and wait(self.pending, timeout=0.2).not_done:
             pass
+        if self._learner.trailing:
+            self.pending.append(_finished(self._work([], None, to_rest=True)))
 
     def close(self) -> None:
         if self._thread:
             self._thread.shutdown(cancel_futures=True)
 
     @np.errstate(all="ignore")  # the rollback tells of values that are not finite
-    def _work(self, chunks: list[Tape], update_at: int | None) -> Work:
+    def _work(self, chunks: list[Tape], update_at: int | None, to_rest: bool = False) -> Work:
         learner, report, began = self._learner, Report(), perf_counter()
         for chunk in chunks:
             if not self._halt.is_set():  # a thread can be a whole buffer behind
                 learner.absorb(chunk, report)
         absorbed = perf_counter()
         if update_at is not None:
+            if learner.trailing:
+                self._check(report)
             learner.update(update_at, report, self._halt)
-        if not self._rollback.settle(update_at is not None, perf_counter() - began):
-            self._note_rollback()
-            report = Report()
-        elif report.updates:
-            self._rollbacks = 0
-        changed = update_at is not None or learner.policy.network.normalize
+            self._updated = True
+        self._seconds += perf_counter() - began
+        changed = to_rest or update_at is not None or learner.policy.network.normalize
+        if to_rest or not learner.trailing or (changed and not is_finite(learner.policy)):
+            self._check(report)
         snapshot = snapshot_of(learner.policy) if changed else None
         return Work(report, snapshot, absorbed - began, perf_counter() - absorbed)
+
+    def _check(self, report: Report) -> None:
+        """Bring the learner to rest, and undo its work since the last check if that is not finite."""
+        self._learner.settle(report)
+        updated, seconds, self._updated, self._seconds = self._updated, self._seconds, False, 0.0
+        if not self._rollback.settle(updated, seconds):
+            report.clear()
+            self._note_rollback()
+        elif updated:
+            self._rollbacks = 0
 
     def _note_rollback(self) -> None:
         self._rollbacks += 1
@@ -86,3 +99,9 @@ class Worker:
         if self._rollbacks >= MOST_ROLLBACKS:
             raise PacelineError(f"{self._name}: {MOST_ROLLBACKS} updates in a row were not finite. {remedy}")
         logger.warning("%s: an update was not finite (NaN or infinity), so it was rolled back. %s", self._name, remedy)
+
+
+def _finished(work: Work) -> Future[Work]:
+    future: Future[Work] = Future()
+    future.set_result(work)
+    return future
