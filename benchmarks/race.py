@@ -110,7 +110,7 @@ def stored(folder):
 
 
 def shown(value, digits=0):
-    return f"{value:,.{digits}f}" if np.isfinite(value) else "never"
+    return f"{value:,.{digits}f}" if np.isfinite(value) else "not reached"
 
 
 def print_table(curves, goal):
@@ -132,7 +132,7 @@ def plot(curves, goal, path):
     axes.axhline(goal, color="#bbbbbb", linewidth=0.8, linestyle="--")
     for name, own in curves.items():
         trainer, seconds = TRAINERS[name], median(curve.reaches(goal)[0] for curve in own.values())
-        label = f"{trainer.title}: {seconds:.0f} s" if np.isfinite(seconds) else f"{trainer.title}: never"
+        label = f"{trainer.title}: {seconds:.0f} s" if np.isfinite(seconds) else f"{trainer.title}: not reached"
         for curve in own.values():
             axes.plot(*curve.scores[:, ::2].T, color=trainer.colour, linewidth=1.2, alpha=0.85, label=label)
             label = None
