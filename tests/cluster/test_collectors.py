@@ -17,7 +17,7 @@ from support import paceline
 
 from paceline.core.errors import ConfigError
 from paceline.examples.catalog import EXAMPLES, write_build
-from paceline.results.checkpoints import read_checkpoint
+from paceline.results.checkpoint_file import read_checkpoint
 
 REWARD, LAG = "Environment/Cumulative Reward", "Policy/Collector Lag"
 SCHEDULES = ("learning_rate", "beta", "epsilon")

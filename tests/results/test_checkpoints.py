@@ -10,7 +10,7 @@ import torch
 from saved_runs import checkpoints_of, save, settings_in, state_at, train, tree
 
 from paceline.core.errors import ResultsError
-from paceline.results.checkpoints import DamagedCheckpoint, read_checkpoint
+from paceline.results.checkpoint_file import DamagedCheckpoint, read_checkpoint
 from paceline.results.folder import open_run
 
 

@@ -14,7 +14,7 @@ from runs import SMALL, checkpoint, metrics, run, shapes, updates
 from paceline.algorithms.on_policy import OnPolicy
 from paceline.cli import train
 from paceline.core.errors import ConfigError
-from paceline.results.checkpoints import read_checkpoint
+from paceline.results.checkpoint_file import read_checkpoint
 from paceline.training import keeper, loop
 
 RESUME = {"checkpoint_settings__resume": True}

@@ -10,7 +10,7 @@ from paceline.core.errors import ResultsError
 from paceline.core.spec import Sensor, Spec
 from paceline.nets.policy import GAUSSIAN, Policy
 from paceline.nets.stored import load_stored
-from paceline.results.checkpoints import Checkpoint, read_checkpoint, read_newest
+from paceline.results.checkpoint_file import Checkpoint, read_checkpoint, read_newest
 from paceline.results.layout import NUMBERED, checkpoints_in
 from paceline.results.upstream_policy import actions_of, network_of, sensors_of, with_goals
 

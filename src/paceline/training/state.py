@@ -8,7 +8,7 @@ import torch
 
 from paceline.algorithms.learner import Learner
 from paceline.nets.stored import VALUE_HEADS, load_stored, to_stored
-from paceline.results.checkpoints import FORMAT, Checkpoint
+from paceline.results.checkpoint_file import FORMAT, Checkpoint
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,92 @@
+"""One checkpoint on disk: written whole, and read only if it is sound."""
+
+import logging
+import math
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from paceline import __version__
+from paceline.core.errors import ResultsError
+from paceline.core.files import replacing
+from paceline.results.layout import NEWEST, checkpoints_in
+
+logger = logging.getLogger(__name__)
+
+FORMAT = 1
+_FOLDER_BIT = 0x10  # in a zip entry's attributes: PyTorch leaves such an entry's tensor unfilled, and says nothing
+
+Checkpoint = dict[str, Any]
+
+
+class DamagedCheckpoint(ResultsError):
+    """An older checkpoint may serve instead."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(f"{fault}. Copy it again, or give another .pt file from a behavior's folder in a run.")
+        self.fault = fault
+
+
+def read_checkpoint(path: Path) -> Checkpoint:
+    """Paceline's or upstream's, on the CPU. Nothing in the file is run."""
+    if not path.is_file():
+        raise ResultsError(f"There is no checkpoint at {path}. Give a .pt file from a behavior's folder in a run.")
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:  # PyTorch writes checksums, but does not read them
+                whole = not archive.testzip() and not any(e.external_attr & _FOLDER_BIT for e in archive.infolist())
+            file.seek(0)
+            state = torch.load(file, map_location="cpu", weights_only=True) if whole else None
+        except MemoryError:
+            raise
+        except Exception:  # damaged bytes raise nearly any kind
+            logger.debug("Why %s cannot be read:", path, exc_info=True)
+            state = None
+    if not isinstance(state, dict):
+        raise DamagedCheckpoint(f"{path} is damaged, or is not a checkpoint")
+    ours = state.get("paceline", {})
+    if not isinstance(ours, dict) or ours.get("format", FORMAT) != FORMAT:
+        raise ResultsError(f"{path} has a newer format than Paceline {__version__} reads. Update Paceline.")
+    if not isinstance(state.get("Policy"), Mapping):
+        raise DamagedCheckpoint(f"{path} holds no policy, so it is not a trainer's checkpoint")
+    if tensor := not_finite(state["Policy"]):
+        raise DamagedCheckpoint(f"{path} is damaged: {tensor} is not finite")
+    return state
+
+
+def read_newest(folder: Path) -> tuple[Checkpoint, Path]:
+    """The newest checkpoint in a behavior's folder that is not damaged."""
+    faults: list[str] = []
+    for path in checkpoints_in(folder):
+        try:
+            state = read_checkpoint(path)
+        except DamagedCheckpoint as damage:
+            faults.append(damage.fault)
+            continue
+        if faults:
+            logger.warning("%s. Falling back to %s.", ". ".join(faults), path)
+        return state, path
+    raise ResultsError(
+        f"{'. '.join(faults) or f'{folder / NEWEST} is missing'}. No other checkpoint is in {folder}. "
+        "Put a good copy there, or start afresh with --force or another --run-id."
+    )
+
+
+def not_finite(value: object, name: str = "") -> str | None:
+    """The name of the first tensor in a nested state that holds NaN or infinity."""
+    if isinstance(value, torch.Tensor):
+        sound = not value.is_floating_point() or math.isfinite(value.sum()) or value.isfinite().all()
+        return None if sound else name.lstrip("/")
+    parts = value.items() if isinstance(value, Mapping) else enumerate(value) if isinstance(value, list | tuple) else ()
+    return next(filter(None, (not_finite(part, f"{name}/{key}") for key, part in parts)), None)
+
+
+def write_checkpoint(state: Checkpoint, path: Path) -> None:
+    with replacing(path) as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # PyTorch buries a failed write under an error of its own
+            raise error.__context__ if isinstance(error.__context__, OSError) else error from None
