@@ -98,7 +98,8 @@ def test_adam_equals_pytorchs():
     theirs = copy.deepcopy(ours)
     adam, reference = Adam(ours.parameters()), torch.optim.Adam(theirs.parameters(), 0.05)
     for _ in range(20):
-        adam.minimize(ours(inputs).square().mean(), 0.05)
+        adam.differentiate(ours(inputs).square().mean())
+        adam.step(0.05)
         reference.zero_grad()
         theirs(inputs).square().mean().backward()
         reference.step()

@@ -11,9 +11,11 @@ from paceline.core.steps import ASKING, Actions, Array, Decisions, Steps
 from paceline.fused.choice import choose
 from paceline.fused.dense import evaluate
 from paceline.nets.flat import flatten
+from paceline.nets.frozen import FrozenPolicy
 from paceline.nets.policy import Policy
 
 NOISE_ROWS = 1024  # drawn at a time
+LASTING = 16  # passes with one snapshot, which repay the making of an ONNX Runtime session
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,7 @@ class Actor:
         self._branches = np.array(policy.spec.branches, np.int64)
         self._modes = policy.squash, policy.network.deterministic
         self._noise: Array = np.empty((0, policy.spec.continuous + len(policy.spec.branches)), np.float32)
+        self._passes = 0  # with the present snapshot
         self.load(snapshot_of(policy))
 
     def load(self, snapshot: Snapshot) -> None:
@@ -45,6 +48,8 @@ class Actor:
         for target, source in zip((self._weights, *self._buffers), (snapshot.weights, *snapshot.buffers), strict=True):
             target.copy_(torch.from_numpy(source))
         self._log_sigma = np.empty(0, np.float32) if self.policy.squash else self.policy.log_sigma.cpu().numpy()
+        self._frozen: FrozenPolicy | None = None
+        self._freeze_at, self._passes = 0 if self._passes >= LASTING else LASTING, 0
         if self._dense:
             self._scaling = scaling(self.policy.body, self.policy.spec.sensors)
 
@@ -67,6 +72,11 @@ class Actor:
         return Decisions(Actions(continuous, discrete), samples, log_probs, entropy, memory)
 
     def _head(self, observations: list[Array], memory: Array | None) -> tuple[Array, Array | None]:
+        if self._passes == self._freeze_at and self._device.type == "cpu":
+            self._frozen = FrozenPolicy(self.policy)
+        self._passes += 1
+        if self._frozen:
+            return self._frozen(observations, memory)
         with torch.inference_mode():
             tensors = [torch.from_numpy(values).to(self._device) for values in observations]
             state = None if memory is None else torch.from_numpy(memory).to(self._device)

@@ -27,6 +27,7 @@ from paceline.nets.normalizer import copied_normalizers, update_normalizers
 from paceline.nets.policy import Policy
 
 CHUNKS = 8  # to a buffer, so that the normaliser and the statistics keep up with play
+CHUNK_SEQUENCES = 32  # a recurrent pass over fewer costs as much
 SLICE_SAMPLES = 8192  # between two looks at whether to halt; a heavy network looks after every minibatch
 
 
@@ -70,6 +71,8 @@ class OnPolicy:
         self._pair = pair
         memory = settings.network_settings.memory
         self._length = memory.sequence_length if memory else 1
+        if memory:
+            self.chunk_steps = max(self.chunk_steps, min(self.update_steps // 2, CHUNK_SEQUENCES * self._length))
         blank = blank_tape(policy.spec, self.update_steps * 3 // 2, policy.body.memory_size)
         self._buffer = Buffer(blank, judge, route.estimate, signals, self._options.lambd)
 

@@ -31,7 +31,7 @@ def head_gradient(
     """For the policy's outputs at those rows: its loss, and the gradient for them. That for `log_sigma` is written."""
     branches, forbidden, continuous, discrete, old_log_probs, advantages = played
     count, size, clip = len(rows), continuous.shape[1], f32(epsilon)
-    delta, objective = np.empty(head.shape, np.float32), f32(0)
+    delta, objective = np.empty((count, head.shape[1]), np.float32), f32(0)
     precision, chances = np.empty(size, np.float32), np.empty(forbidden.shape[1], np.float32)
     share = f32(-1 / (count * (size + len(branches))))
     for j in range(size):
@@ -61,7 +61,7 @@ def head_gradient(
             for j in range(start, end):
                 slopes[size + j] = 0 if forbidden[row, j] else chances[j] * (slopes[size + j] - expected)
             start = end
-    return share * objective, delta
+    return float(share * objective), delta
 
 
 @kernel

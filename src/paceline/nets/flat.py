@@ -50,11 +50,6 @@ class Adam:
         """NumPy's view of the state, on a CPU."""
         return Moments(*(part.numpy() for part in (self.weights, self.gradient, self.mean, self.square, self.count)))
 
-    def minimize(self, loss: Tensor, rate: float) -> None:
-        """One step down the loss, for these parameters alone."""
-        self.differentiate(loss)
-        self.step(rate)
-
     def differentiate(self, loss: Tensor, add: bool = False) -> None:
         """Put the loss's gradient into `gradient`, or add it to what is there."""
         gradients = list(torch.autograd.grad(loss, self.parameters, materialize_grads=True))

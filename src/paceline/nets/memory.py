@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, cast
 import torch
 from torch import Tensor, nn
 
+from paceline.nets.operators import on_one_core, unrolled
+
 if TYPE_CHECKING:
     from paceline.nets.graph import Graph
 
+FEW_STEPS = 256  # in one pass; with more, oneDNN earns back what it spends on setting up
 ONNX_GATES = [0, 3, 1, 2]  # ONNX has i, o, f, c where PyTorch has i, f, g, o
 
 
@@ -38,6 +41,8 @@ class Memory(nn.Module):
         if length == 1:
             hidden, cell = torch.lstm_cell(values, memory.chunk(2, 1), *self._tensors())
             return hidden, torch.cat([hidden, cell], 1)
+        if len(values) <= FEW_STEPS and on_one_core(values):
+            return unrolled(values, memory, self._tensors())
         state = tuple(half[None].contiguous() for half in memory.chunk(2, 1))
         outputs, state = self.lstm(values.view(-1, length, values.shape[1]), state)
         return outputs.flatten(0, 1), torch.cat(state, 2)[0]

@@ -11,8 +11,8 @@ from torch.nn import functional
 
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor
-from paceline.nets.convolving import convolved, kernels_serve
 from paceline.nets.layers import he_layer
+from paceline.nets.operators import can_convolve, convolved
 from paceline.nets.stored import Parts, every_other
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Convolutions(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         layout = torch.channels_last if self.channels_last else torch.contiguous_format
-        ours = kernels_serve(self.layers, images)
+        ours = can_convolve(self.layers, images)
         values = images if ours else _floats(images, layout)
         for layer in cast(Iterable[nn.Conv2d], self.layers):
             values = functional.leaky_relu_(convolved(layer, values) if ours else layer(values), LEAK)

@@ -8,6 +8,7 @@ import onnxruntime
 from paceline.core.errors import ResultsError
 from paceline.core.steps import Actions, Array
 from paceline.nets.onnx_format import Message, Model, make_node
+from paceline.nets.runtime import open_session
 from paceline.results.model_file import input_names, interface_of
 
 
@@ -87,14 +88,8 @@ def _without_noise(original: Message) -> Message:
 
 
 def _session(model: Message, seed: int) -> onnxruntime.InferenceSession:
-    onnxruntime.disable_telemetry_events()
     onnxruntime.set_seed(seed)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_cpu_mem_arena = False
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 3  # it warns on each call about the fixed batch that some of upstream's outputs state
     try:
-        return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+        return open_session(model, optimized=False)
     except Exception as error:  # its errors share no narrower base
         raise ResultsError(f"ONNX Runtime cannot load the model: {error}") from error

@@ -77,21 +77,23 @@ class Worker:
             learner.update(update_at, report, self._halt)
             self._updated = True
         self._seconds += perf_counter() - began
-        changed = to_rest or update_at is not None or learner.policy.network.normalize
+        changed = update_at is not None or learner.policy.network.normalize
         if to_rest or not learner.trailing or (changed and not is_finite(learner.policy)):
-            self._check(report)
+            changed |= not self._check(report)
         snapshot = snapshot_of(learner.policy) if changed else None
         return Work(report, snapshot, absorbed - began, perf_counter() - absorbed)
 
-    def _check(self, report: Report) -> None:
-        """Bring the learner to rest, and undo its work since the last check if that is not finite."""
+    def _check(self, report: Report) -> bool:
+        """Bring the learner to rest. False means that its work since the last check was not finite, and is undone."""
         self._learner.settle(report)
         updated, seconds, self._updated, self._seconds = self._updated, self._seconds, False, 0.0
-        if not self._rollback.settle(updated, seconds):
+        finite = self._rollback.settle(updated, seconds)
+        if not finite:
             report.clear()
             self._note_rollback()
         elif updated:
             self._rollbacks = 0
+        return finite
 
     def _note_rollback(self) -> None:
         self._rollbacks += 1

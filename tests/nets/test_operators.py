@@ -4,7 +4,8 @@ import torch
 from torch import nn
 
 from paceline.algorithms.threads import library_threads
-from paceline.nets.convolving import convolved, kernels_serve
+from paceline.nets.memory import Memory
+from paceline.nets.operators import can_convolve, convolved
 from paceline.nets.visual import Convolutions
 
 
@@ -34,7 +35,7 @@ def test_any_stack_agrees_with_pytorch(seed):
     found = []
     for threads in (1, 2):
         with library_threads(threads):
-            assert kernels_serve(network.layers, images) == (threads == 1)
+            assert can_convolve(network.layers, images) == (threads == 1)
             outputs = network(images)
             found.append([outputs, *torch.autograd.grad(outputs.square().sum(), list(network.parameters()))])
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-5)
@@ -43,9 +44,24 @@ def test_any_stack_agrees_with_pytorch(seed):
 def test_odd_widths_and_second_derivatives_are_left_to_pytorch():
     images = torch.rand(2, 3, 20, 20)
     with library_threads(1):
-        assert not kernels_serve(Convolutions((3, 20, 20), "match3", 8).layers, images)
-        assert not kernels_serve(Convolutions((3, 20, 20), "fully_connected", 8).layers, images)
+        assert not can_convolve(Convolutions((3, 20, 20), "match3", 8).layers, images)
+        assert not can_convolve(Convolutions((3, 20, 20), "fully_connected", 8).layers, images)
         network = Convolutions((3, 20, 20), "simple", 8)
         [slopes] = torch.autograd.grad(network(images.requires_grad_()).sum(), images, create_graph=True)
         slopes.square().sum().backward()
     assert network.layers[0].weight.grad.abs().sum() > 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_memory_agrees_with_pytorch(seed):
+    torch.manual_seed(seed)
+    count, length, inputs, width = np.random.default_rng(seed).integers((1, 2, 1, 1), (6, 20, 40, 40)).tolist()
+    memory, values = Memory(inputs, 2 * width), (3 * torch.randn(count * length, inputs)).requires_grad_()
+    state, pull = torch.randn(count, 2 * width), torch.randn(count * length, width)
+    found = []
+    for threads in (1, 2):
+        with library_threads(threads):
+            outputs, after = memory(values, state, length)
+            assert after.requires_grad == (threads == 2)
+            found.append([outputs, after, *torch.autograd.grad(outputs, [values, *memory.parameters()], pull)])
+    torch.testing.assert_close(*found, rtol=1e-4, atol=2e-5)

@@ -1,4 +1,7 @@
-"""`conv2d` through the kernels of `fused.convolution`, which are quicker than oneDNN on one core."""
+"""Two of PyTorch's operators, through kernels that are quicker on one core. They know nothing of any network.
+
+PyTorch's own are left the work of several threads, of other devices, and second derivatives.
+"""
 
 from functools import lru_cache
 from typing import Any, cast
@@ -11,23 +14,28 @@ from torch.autograd.function import once_differentiable
 from paceline.core.steps import Array
 from paceline.fused.convolution import convolve, image_gradient, weight_gradient
 from paceline.fused.lanes import LANES
+from paceline.fused.lstm import unroll, unroll_back
 
 
-def kernels_serve(layers: nn.ModuleList, images: Tensor) -> bool:
-    """For a stack of unpadded layers. PyTorch's own are left the work of several threads, and second derivatives."""
-    return (
-        images.is_cpu
-        and images.dtype in (torch.uint8, torch.float32)
-        and not images.requires_grad
-        and torch.get_num_threads() == 1
-        and {cast(nn.Conv2d, layer).out_channels % LANES for layer in layers} == {0}
-    )
+def on_one_core(values: Tensor) -> bool:
+    return values.is_cpu and values.dtype in (torch.uint8, torch.float32) and torch.get_num_threads() == 1
+
+
+def can_convolve(layers: nn.ModuleList, images: Tensor) -> bool:
+    """For a stack of unpadded layers."""
+    fitting = {cast(nn.Conv2d, layer).out_channels % LANES for layer in layers} == {0}
+    return fitting and on_one_core(images) and not images.requires_grad
 
 
 def convolved(layer: nn.Conv2d, images: Tensor) -> Tensor:
     """`layer(images)`, channels last, where bytes stand for 0 to 1."""
     weight = layer.weight / 255 if images.dtype == torch.uint8 else layer.weight
     return cast(Tensor, _Convolution.apply(images, weight, layer.bias, layer.stride[0]))  # type: ignore[no-untyped-call]
+
+
+def unrolled(values: Tensor, memory: Tensor, parameters: list[Tensor]) -> tuple[Tensor, Tensor]:
+    """An `nn.LSTM` with these parameters, on rows as in `Memory`. No gradient reaches or leaves either memory."""
+    return cast(tuple[Tensor, Tensor], _Lstm.apply(values, memory, *parameters))  # type: ignore[no-untyped-call]
 
 
 @lru_cache
@@ -69,3 +77,23 @@ class _Convolution(torch.autograd.Function):
             found = image_gradient(flat.shape[1], corners, patch, by_filter, delta)
             for_images = torch.from_numpy(found.reshape(shape).transpose(0, 3, 1, 2))
         return for_images, torch.from_numpy(for_weight.transpose(3, 2, 0, 1)), slopes.sum((0, 2, 3)), None
+
+
+class _Lstm(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, memory, on_input, on_hidden, *biases = (
+            np.ascontiguousarray(each.numpy(force=True)) for each in tensors
+        )
+        outputs, after, kept = unroll(inputs, on_input, on_hidden, biases[0] + biases[1], memory)
+        context.parts, last = (inputs, on_input, on_hidden, kept, len(memory)), torch.from_numpy(after)
+        context.mark_non_differentiable(last)
+        return torch.from_numpy(outputs), last
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, slopes: Tensor, _last: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, on_input, on_hidden, kept, count = context.parts
+        found = unroll_back(inputs, on_input, on_hidden, kept, count, np.ascontiguousarray(slopes.numpy()))
+        for_inputs, *for_weights, for_bias = map(torch.from_numpy, found)
+        return for_inputs, None, *for_weights, for_bias, for_bias
