@@ -14,12 +14,14 @@ def test_a_patch_worked_by_hand():
     with torch.no_grad():
         layer.weight[:] = torch.tensor([[1.0, 2.0], [3.0, 4.0]]) * torch.arange(16)[:, None, None, None]
         layer.bias[:] = 0.5
+        layer.bias[1] = -4
     images = torch.tensor([[[[255, 0, 51], [0, 255, 0]]]], dtype=torch.uint8)
-    outputs = convolved(layer, images)
+    outputs = convolved(layer, images, 0.1)
     assert outputs[0, 2, 0].tolist() == pytest.approx([2 * (1 + 4) + 0.5, 2 * (0.4 + 3) + 0.5])
+    assert outputs[0, 1, 0].tolist() == pytest.approx([5 - 4, 0.1 * (3.4 - 4)])
     outputs.sum().backward()
     assert layer.weight.grad[7, 0].flatten().tolist() == pytest.approx([1, 0.2, 1, 1])
-    assert layer.bias.grad.tolist() == [2] * 16
+    assert layer.bias.grad.tolist() == pytest.approx([2, 1.1] + [2] * 14)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from paceline.core.steps import Array
-from paceline.fused.convolution import convolve, image_gradient, weight_gradient
+from paceline.fused.convolution import convolve, convolve_back
 from paceline.fused.lanes import LANES
 from paceline.fused.lstm import unroll, unroll_back
 
@@ -27,10 +27,10 @@ def can_convolve(layers: nn.ModuleList, images: Tensor) -> bool:
     return fitting and on_one_core(images) and not images.requires_grad
 
 
-def convolved(layer: nn.Conv2d, images: Tensor) -> Tensor:
-    """`layer(images)`, channels last, where bytes stand for 0 to 1."""
+def convolved(layer: nn.Conv2d, images: Tensor, leak: float) -> Tensor:
+    """`leaky_relu(layer(images), leak)`, channels last, where bytes stand for 0 to 1."""
     weight = layer.weight / 255 if images.dtype == torch.uint8 else layer.weight
-    return cast(Tensor, _Convolution.apply(images, weight, layer.bias, layer.stride[0]))  # type: ignore[no-untyped-call]
+    return cast(Tensor, _Convolution.apply(images, weight, layer.bias, layer.stride[0], leak))  # type: ignore[no-untyped-call]
 
 
 def unrolled(values: Tensor, memory: Tensor, parameters: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -50,7 +50,7 @@ class _Convolution(torch.autograd.Function):
     """It works in NumPy, whose small operations cost a fraction of PyTorch's."""
 
     @staticmethod
-    def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
+    def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor, stride: int, leak: float) -> Tensor:
         count, channels, height, width = images.shape
         pixels, weights = images.numpy(force=True), weight.numpy(force=True)
         if images.is_contiguous() and not context.needs_input_grad[0]:
@@ -59,24 +59,27 @@ class _Convolution(torch.autograd.Function):
             flat = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1)).reshape(count, -1)
             strides = 1, width * channels, channels
         corners, patch = _tables((channels, height, width), strides, weights.shape[2], stride)
-        context.parts = flat, corners.reshape(-1), patch, weights, (count, height, width, channels)
         by_patch = np.ascontiguousarray(weights.transpose(2, 3, 1, 0)).reshape(len(patch), -1)
-        outputs = convolve(flat, corners.reshape(-1), patch, by_patch, bias.numpy(force=True))
+        outputs = convolve(flat, corners.reshape(-1), patch, by_patch, bias.numpy(force=True), leak)
+        context.parts = flat, corners.reshape(-1), patch, weights, outputs, leak, (count, height, width, channels)
         return torch.from_numpy(outputs.reshape(count, *corners.shape, -1).transpose(0, 3, 1, 2))
 
     @staticmethod
     @once_differentiable
-    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        flat, corners, patch, weights, shape = context.parts
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
+        flat, corners, patch, weights, outputs, leak, shape = context.parts
         filters, channels, side, _ = weights.shape
-        delta = np.ascontiguousarray(slopes.numpy().transpose(0, 2, 3, 1)).reshape(len(flat), -1, filters)
-        for_weight = weight_gradient(flat, corners, patch, delta).reshape(side, side, channels, filters)
-        for_images = None
-        if context.needs_input_grad[0]:
-            by_filter = np.ascontiguousarray(weights.transpose(0, 2, 3, 1)).reshape(filters, -1)
-            found = image_gradient(flat.shape[1], corners, patch, by_filter, delta)
-            for_images = torch.from_numpy(found.reshape(shape).transpose(0, 3, 1, 2))
-        return for_images, torch.from_numpy(for_weight.transpose(3, 2, 0, 1)), slopes.sum((0, 2, 3)), None
+        deep = context.needs_input_grad[0]
+        delta = np.ascontiguousarray(slopes.numpy().transpose(0, 2, 3, 1)).reshape(outputs.shape)
+        by_filter = np.ascontiguousarray(weights[: filters * deep].transpose(0, 2, 3, 1)).reshape(-1, len(patch))
+        for_images, for_weights, for_bias = convolve_back(flat, corners, patch, by_filter, outputs, delta, leak)
+        return (
+            torch.from_numpy(for_images.reshape(shape).transpose(0, 3, 1, 2)) if deep else None,
+            torch.from_numpy(for_weights.reshape(side, side, channels, filters).transpose(3, 2, 0, 1)),
+            torch.from_numpy(for_bias),
+            None,
+            None,
+        )
 
 
 class _Lstm(torch.autograd.Function):

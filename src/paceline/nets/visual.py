@@ -70,7 +70,7 @@ class Convolutions(nn.Module):
         ours = can_convolve(self.layers, images)
         values = images if ours else _floats(images, layout)
         for layer in cast(Iterable[nn.Conv2d], self.layers):
-            values = functional.leaky_relu_(convolved(layer, values) if ours else layer(values), LEAK)
+            values = convolved(layer, values, LEAK) if ours else functional.leaky_relu_(layer(values), LEAK)
         return functional.leaky_relu_(self.dense(values.flatten(1)), LEAK)
 
     def to_onnx(self, graph: Graph, values: str) -> str:
