@@ -200,6 +200,7 @@ def test_a_players_failure_names_its_node_and_the_run_is_saved(tmp_path, offline
     assert (tmp_path / "results/ppo/Shapes.onnx").exists()
 
 
+@pytest.mark.long
 def test_no_player_outlives_its_actor_or_the_driver(tmp_path, ray_cluster):
     ray_cluster.add_node()
     build = shapes(tmp_path / "build")
@@ -255,6 +256,7 @@ def test_a_run_on_ray_resumes_and_plays_in_inference(tmp_path, offline_ray):
     assert float(re.findall(r"Mean Reward: (\d+\.\d+).*Not Training", played)[0]) > 90
 
 
+@pytest.mark.long
 def test_a_cluster_with_no_room_says_so(tmp_path, ray_cluster):
     ray_cluster.add_node(cpus=0)
     words = "--example", "ball", "--ray", ray_cluster.address, "--timeout-wait", 1

@@ -57,6 +57,9 @@ class Fleet:
     def serve(self) -> Served:
         """Take in one delivery. The collectors' time is booked by how long it kept this process waiting."""
         began = monotonic()
+        for post in self._posts:  # now, so that the orders carry what the learners made of the last delivery
+            while post.started and len(post.calls) < ORDERS_OUT:
+                self._order(post)
         self._watch_room(began)
         late = self._late_posts()
         posts = {post.calls[0].answer: post for post in sorted(late or self._posts, key=lambda one: one.calls[0].time)}
@@ -99,7 +102,10 @@ class Fleet:
 
     def _late_posts(self) -> list[Post]:
         """Those with a stint out that would pass the bound at the next update."""
-        return [post for post in self._posts if not post.overdue and max(map(self._lag, post.calls)) >= MOST_LAG]
+        return [post for post in self._posts if not post.overdue and self._oldest(post) >= MOST_LAG]
+
+    def _oldest(self, post: Post) -> int:
+        return max(map(self._lag, post.calls), default=0)
 
     def _lag(self, call: Call) -> int:
         return max((self._relays[key].lag(terms) for key, terms in call.terms.items()), default=0)
@@ -116,9 +122,7 @@ class Fleet:
         for behavior in delivery.strangers:
             self._introduce(behavior)
             post.terms.setdefault(behavior.key, None)
-        while post.started and len(post.calls) < ORDERS_OUT:
-            self._order(post)
-        post.overdue = post.overdue and max(map(self._lag, post.calls)) > MOST_LAG
+        post.overdue = post.overdue and self._oldest(post) > MOST_LAG
 
     def _introduce(self, behavior: Behavior) -> None:
         from paceline.cluster.relay import Relay  # with PyTorch, which loads while the collectors start

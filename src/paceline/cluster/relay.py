@@ -16,6 +16,7 @@ from paceline.nets.policy import Policy
 from paceline.training.roles import Role
 
 SWAP_PARTS = 8  # stints between two swaps of opponent, so that a result is mostly credited to the right one
+TAPER = 4  # stints shrink by this much as a buffer fills: those that are out at the update play with old weights
 _numbers = itertools.count()  # of recorders: no two, on any collector or its replacement, name an episode alike
 
 
@@ -121,6 +122,8 @@ class Relay:
         """The decisions that this team makes in one stint of every collector."""
         trainer, rivalry = self._trainer, self._trainer.settings.self_play
         steps = min(trainer.learner.chunk_steps, trainer.settings.summary_freq)
+        if trainer.training and trainer.learner.chunk_steps < trainer.learner.update_steps:
+            steps = min(steps, max(steps // TAPER, trainer.room // TAPER))
         if rivalry:
             steps = min(steps, rivalry.swap_steps // SWAP_PARTS)
         return max(1, steps) / sum(lane.learning for lane in trainer.lanes)

@@ -57,6 +57,14 @@ class Trainer:
         """Of `snapshot`: how many updates this process has made to it."""
         return self.effort.updates
 
+    @property
+    def room(self) -> int:
+        """The fewest further steps that can bring an update or a cut."""
+        stocks = [lane.recorder for lane in self.lanes if lane.learning]
+        closed = self._held + sum(stock.padded_steps for stock in stocks)
+        opened = sum(stock.open_steps for stock in stocks)
+        return min(self.learner.update_steps - closed, self.learner.cut_steps - opened)
+
     def note_lag(self, updates: int) -> None:
         """A collector has delivered what it played with a snapshot so many versions old."""
         self._statistics.add(self.name, "Policy/Collector Lag", [updates])
