@@ -9,30 +9,9 @@ import numpy as np
 
 from paceline.core.jit import kernel
 from paceline.core.steps import Array
-from paceline.fused.lanes import LANES, add_into, load, scale_onto, zeros
+from paceline.fused.lanes import LANES
 from paceline.fused.maths import f32
-
-ROWS = 6  # summed at once: enough to hide the latency of a multiplication, and few enough for AVX2's registers
-
-
-@kernel
-def _add_product(
-    left: Array, rows: Array, terms: Array, right: Array, out: Array, starts: Array, blocks: Array
-) -> None:
-    """out[starts[i] + blocks[j] + lane] += the sum over k of left[rows[i] + terms[k]] * right[k, j, lane]"""
-    last = len(rows) - 1
-    for j in range(len(blocks)):
-        for i in range(0, len(rows), ROWS):
-            a, b, c = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)]
-            d, e, f = rows[min(i + 3, last)], rows[min(i + 4, last)], rows[min(i + 5, last)]
-            u = v = w = x = y = z = zeros()
-            for k in range(len(terms)):
-                at, factors = terms[k], load(right, (k * len(blocks) + j) * LANES)
-                u, v = scale_onto(left, a + at, factors, u), scale_onto(left, b + at, factors, v)
-                w, x = scale_onto(left, c + at, factors, w), scale_onto(left, d + at, factors, x)
-                y, z = scale_onto(left, e + at, factors, y), scale_onto(left, f + at, factors, z)
-            for row in range(min(ROWS, len(rows) - i)):
-                add_into(out, starts[i + row] + blocks[j], (u, v, w, x, y, z)[row])
+from paceline.fused.product import ROWS, add_product
 
 
 @kernel
@@ -51,7 +30,7 @@ def convolve(images: Array, corners: Array, patch: Array, weights: Array, bias: 
     biases = bias[np.arange(outputs.shape[1]) % filters]
     for n in range(len(images)):
         output = _floats(biases, outputs[n])
-        _add_product(_floats(images[n], scratch), corners, patch, weights, output, starts, blocks)
+        add_product(_floats(images[n], scratch), corners, patch, weights, output, starts, blocks)
         for i in range(len(output)):
             output[i] *= f32(1) if output[i] > 0 else f32(leak)
     return outputs
@@ -76,9 +55,55 @@ def convolve_back(
         for i in range(len(slopes)):
             slopes[i] = delta[n, i] * (f32(1) if outputs[n, i] > 0 else f32(leak))
             summed[i] += slopes[i]
-        _add_product(_floats(images[n], scratch), patch, corners, slopes, for_weights, starts, blocks)
+        add_product(_floats(images[n], scratch), patch, corners, slopes, for_weights, starts, blocks)
         if len(for_images):
             for i in range(size):
                 for_images[n, i] = 0
-            _add_product(slopes, pixels, terms, by_filter, for_images[n], corners, runs)
+            add_product(slopes, pixels, terms, by_filter, for_images[n], corners, runs)
     return for_images, for_weights, summed.reshape(-1, filters).sum(axis=0)
+
+
+@kernel
+def connect(images: Array, order: Array, weights: Array, bias: Array, leak: float) -> Array:
+    """A layer whose patch is the whole image: `weights` [units, size] meet an image's values in `order`."""
+    count, (units, size) = len(images), weights.shape
+    padded = -(-count // LANES) * LANES
+    across, sums = np.zeros((size, padded), np.float32), np.zeros((units, padded), np.float32)
+    for k in range(size):
+        for n in range(count):
+            across[k, n] = images[n, order[k]]
+    rows = np.arange(units)
+    add_product(weights, rows * size, np.arange(size), across, sums, rows * padded, np.arange(0, padded, LANES))
+    outputs = np.empty((count, units), np.float32)
+    for n in range(count):
+        for j in range(units):
+            total = sums[j, n] + bias[j]
+            outputs[n, j] = total * (f32(1) if total > 0 else f32(leak))
+    return outputs
+
+
+@kernel
+def connect_back(
+    images: Array, order: Array, weights: Array, outputs: Array, delta: Array, leak: float
+) -> tuple[Array, Array, Array]:
+    """The gradients for the images, the weights and the bias. An image's size is a multiple of `LANES`."""
+    count, (units, size) = len(images), weights.shape
+    slopes, ordered = np.empty_like(outputs), np.empty_like(images)
+    for n in range(count):
+        for j in range(units):
+            slopes[n, j] = delta[n, j] * (f32(1) if outputs[n, j] > 0 else f32(leak))
+        for k in range(size):
+            ordered[n, k] = images[n, np.uintp(order[k])]
+    each, rows, blocks = np.arange(count), np.arange(units), np.arange(0, size, LANES)
+    for_weights, for_ordered = np.empty_like(weights), np.zeros_like(images)
+    for first in range(0, units, ROWS):  # cleared a few rows at a time, which then are in the cache
+        some = rows[first : first + ROWS]
+        for j in some:
+            for k in range(size):
+                for_weights[j, k] = 0
+        add_product(slopes, some, each * units, ordered, for_weights, some * size, blocks)
+    add_product(slopes, each * units, rows, weights, for_ordered, each * size, blocks)
+    for n in range(count):
+        for k in range(size):
+            ordered[n, np.uintp(order[k])] = for_ordered[n, k]
+    return ordered, for_weights, slopes.sum(axis=0)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from paceline.core.steps import Array
-from paceline.fused.convolution import convolve, convolve_back
+from paceline.fused.convolution import connect, connect_back, convolve, convolve_back
 from paceline.fused.lanes import LANES
 from paceline.fused.lstm import unroll, unroll_back
 
@@ -29,8 +29,12 @@ def can_convolve(layers: nn.ModuleList, images: Tensor) -> bool:
 
 def convolved(layer: nn.Conv2d, images: Tensor, leak: float) -> Tensor:
     """`leaky_relu(layer(images), leak)`, channels last, where bytes stand for 0 to 1."""
-    weight = layer.weight / 255 if images.dtype == torch.uint8 else layer.weight
-    return cast(Tensor, _Convolution.apply(images, weight, layer.bias, layer.stride[0], leak))  # type: ignore[no-untyped-call]
+    return cast(Tensor, _Convolution.apply(images, layer.weight, layer.bias, layer.stride[0], leak))  # type: ignore[no-untyped-call]
+
+
+def connected(layer: nn.Linear, images: Tensor, leak: float) -> Tensor:
+    """`leaky_relu(layer(images.flatten(1)), leak)`, for what `convolved` gave."""
+    return cast(Tensor, _Connection.apply(images, layer.weight, layer.bias, leak))  # type: ignore[no-untyped-call]
 
 
 def unrolled(values: Tensor, memory: Tensor, parameters: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -46,6 +50,10 @@ def _tables(shape: tuple[int, ...], strides: tuple[int, ...], side: int, stride:
     return corners, (row[:side, None, None] + column[:side, None] + channel).reshape(-1)
 
 
+def _full_scale(images: Array) -> int:
+    return 255 if images.dtype == np.uint8 else 1
+
+
 class _Convolution(torch.autograd.Function):
     """It works in NumPy, whose small operations cost a fraction of PyTorch's."""
 
@@ -59,7 +67,7 @@ class _Convolution(torch.autograd.Function):
             flat = np.ascontiguousarray(pixels.transpose(0, 2, 3, 1)).reshape(count, -1)
             strides = 1, width * channels, channels
         corners, patch = _tables((channels, height, width), strides, weights.shape[2], stride)
-        by_patch = np.ascontiguousarray(weights.transpose(2, 3, 1, 0)).reshape(len(patch), -1)
+        by_patch = np.divide(weights.transpose(2, 3, 1, 0), _full_scale(flat), order="C").reshape(len(patch), -1)
         outputs = convolve(flat, corners.reshape(-1), patch, by_patch, bias.numpy(force=True), leak)
         context.parts = flat, corners.reshape(-1), patch, weights, outputs, leak, (count, height, width, channels)
         return torch.from_numpy(outputs.reshape(count, *corners.shape, -1).transpose(0, 3, 1, 2))
@@ -73,6 +81,7 @@ class _Convolution(torch.autograd.Function):
         delta = np.ascontiguousarray(slopes.numpy().transpose(0, 2, 3, 1)).reshape(outputs.shape)
         by_filter = np.ascontiguousarray(weights[: filters * deep].transpose(0, 2, 3, 1)).reshape(-1, len(patch))
         for_images, for_weights, for_bias = convolve_back(flat, corners, patch, by_filter, outputs, delta, leak)
+        for_weights /= _full_scale(flat)
         return (
             torch.from_numpy(for_images.reshape(shape).transpose(0, 3, 1, 2)) if deep else None,
             torch.from_numpy(for_weights.reshape(side, side, channels, filters).transpose(3, 2, 0, 1)),
@@ -80,6 +89,24 @@ class _Convolution(torch.autograd.Function):
             None,
             None,
         )
+
+
+class _Connection(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor, leak: float) -> Tensor:
+        pixels, weights = images.numpy(force=True).transpose(0, 2, 3, 1), weight.numpy(force=True)
+        flat = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
+        order = np.arange(flat.shape[1]).reshape(-1, pixels.shape[3]).T.flatten()
+        outputs = connect(flat, order, weights, bias.numpy(force=True), leak)
+        context.parts = flat, order, weights, outputs, leak, pixels.shape
+        return torch.from_numpy(outputs)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, slopes: Tensor) -> tuple[Tensor | None, ...]:
+        flat, order, weights, outputs, leak, shape = context.parts
+        for_images, *others = connect_back(flat, order, weights, outputs, np.ascontiguousarray(slopes.numpy()), leak)
+        return torch.from_numpy(for_images.reshape(shape).transpose(0, 3, 1, 2)), *map(torch.from_numpy, others), None
 
 
 class _Lstm(torch.autograd.Function):

@@ -12,7 +12,7 @@ from torch.nn import functional
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor
 from paceline.nets.layers import he_layer
-from paceline.nets.operators import can_convolve, convolved
+from paceline.nets.operators import can_convolve, connected, convolved
 from paceline.nets.stored import Parts, every_other
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ CONVOLUTIONS: dict[str, tuple[tuple[int, int, int], ...]] = {  # channels, kerne
 RESNET_CHANNELS = (16, 32, 32)
 SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "resnet": 15, "match3": 5, "fully_connected": 1}
 LEAK = 0.01
+FEW_IMAGES = 64  # in one pass; with more, BLAS earns back what it spends on repacking the weights
 GAIN = 1.41
 
 
@@ -71,6 +72,8 @@ class Convolutions(nn.Module):
         values = images if ours else _floats(images, layout)
         for layer in cast(Iterable[nn.Conv2d], self.layers):
             values = convolved(layer, values, LEAK) if ours else functional.leaky_relu_(layer(values), LEAK)
+        if ours and len(images) <= FEW_IMAGES:
+            return connected(self.dense, values, LEAK)
         return functional.leaky_relu_(self.dense(values.flatten(1)), LEAK)
 
     def to_onnx(self, graph: Graph, values: str) -> str:
