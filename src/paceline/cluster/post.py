@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 MOST_DEATHS = 4  # of actors in a row, with no play between them
-# As an actor ends, Ray would kill its direct children, and with them the guards that end whole families of players.
-SPARE_GUARDS = {"RAY_kill_child_processes_on_worker_exit": "0"}
 
 
 @dataclass(eq=False)
@@ -47,9 +45,7 @@ class Post:
 
     def _hire(self) -> None:
         """Ray holds the actor and its calls back until some node has room."""
-        kind = ray.remote(Station).options(
-            num_cpus=self.share.cores, scheduling_strategy="SPREAD", runtime_env={"env_vars": SPARE_GUARDS}
-        )
+        kind = ray.remote(Station).options(num_cpus=self.share.cores, scheduling_strategy="SPREAD")
         self.actor: Any = kind.remote(self._game, self.share, next(self._launches))
         self.calls = deque([Call(self.actor.node.remote()), Call(self.actor.start.remote())])
         self.node: str | None = None  # once it has been placed
