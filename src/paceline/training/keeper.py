@@ -123,6 +123,8 @@ class Keeper:
 
     def _summarize(self, label: int, learning: bool) -> None:
         trainer, statistics = self._trainer, self._statistics
+        if not trainer.training:  # no later summary would show what a trailing critic has yet to report
+            trainer.settle()
         for parameter, lesson in self._run.lessons.items():
             statistics.add(trainer.name, f"Environment/Lesson Number/{parameter}", [lesson], LATEST)
         if decisions := sum(lane.decisions for lane in trainer.lanes):
