@@ -94,6 +94,11 @@ class NetworkSettings(Model):
     goal_conditioning_type: Annotated[Literal["hyper", "none"], Lower] = "hyper"
     deterministic: bool = False
 
+    @property
+    def sequence_length(self) -> int:
+        """The steps that are learned from in a row."""
+        return self.memory.sequence_length if self.memory else 1
+
 
 class SignalSettings(Model):
     """The extrinsic signal, and what the others share."""
