@@ -27,7 +27,7 @@ def test_onnx_runtime_takes_over_and_decides_as_pytorch_does_with_new_weights(ca
     later = worn_policy(case, seed=1)
     actor.load(snapshot_of(later))
     found = decide()
-    assert len(passes) == LASTING
+    assert len(passes) == LASTING + (later.body.hyper is not None)
 
     plain, decide, _ = deciding(worn_policy(case))
     for _ in range(LASTING):  # to draw the same noise

@@ -63,8 +63,12 @@ def test_the_quicker_device_is_taken_and_warming_up_does_not_count(size, device,
 def test_a_slow_device_is_timed_on_a_part_of_the_minibatch():
     machine = Machine(cpu=(0, 5e-3), cuda=(5e-3, 1e-5))
     assert machine.choose(1024) == (CUDA, "takes 5,120.00 ms on cpu and 15.24 ms on cuda")
-    assert machine.sizes == [16, 16, 128, 1024]
+    assert machine.sizes == [16, 1024]
     assert machine.now - 2 * 2 < 0.8
+
+
+def test_a_card_with_a_large_fixed_cost_is_not_scaled_up():
+    assert Machine(cpu=(0, 1e-3), cuda=(30e-3, 0)).choose(256)[1].endswith(" 30.00 ms on cuda")
 
 
 def test_a_card_that_fails_is_passed_over():

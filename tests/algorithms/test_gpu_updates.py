@@ -224,7 +224,9 @@ def test_a_pass_that_fails_late_leaves_no_trace():
 
     def losses(piece):
         sizes.append(len(inputs[piece]))
-        if sizes[-1] == 4 or (sizes[-1] == 2 and piece.start):
+        if sizes[-1] == 4:
+            raise RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")
+        if sizes[-1] == 2 and piece.start:
             raise torch.OutOfMemoryError
         loss = (weight * inputs[piece][real[piece]]).mean()
         return [loss], {"loss": loss}

@@ -45,7 +45,7 @@ def test_hybrid_losses_by_hand():
     batch = minibatches(tape, np.zeros((1, 1, 1), int))
     batch.rewards[:], batch.discounts[:], batch.noise[:] = 2, 0.5, 1
 
-    policy_loss, critic_losses, entropy_loss = soft.losses(nets, batch, 0)
+    policy_loss, critic_losses, entropy_loss = soft.losses(nets, batch, 0, slice(None))
 
     # log N(1) - ln(1 - tanh(1)^2) = -1.41894 + 0.86756, and 1/4 ln 1/4 + 3/4 ln 3/4 = -0.56234.
     bonus = 0.5 * (0.55138 + 0.56234)
@@ -67,7 +67,7 @@ def test_branches_are_averaged_for_values_and_summed_for_the_policy():
     batch = minibatches(tape, np.zeros((1, 1, 1), int))
     batch.rewards[:], batch.discounts[:] = 1, 0
 
-    policy_loss, critic_losses, _ = soft.losses(nets, batch, 0)
+    policy_loss, critic_losses, _ = soft.losses(nets, batch, 0, slice(None))
 
     bonus = 0.5 * math.log(2)
     assert policy_loss.item() == pytest.approx(-(2 + bonus) - (6 + bonus), abs=1e-4)
@@ -80,7 +80,7 @@ def test_padding_counts_for_nothing():
     padded = minibatches(tape, np.array([[[0, 1, 1, 1]]]), np.array([[[True, True, False, False]]]))
     bare = minibatches(tape, np.array([[[0, 1]]]))
     bare.rewards, bare.discounts, bare.noise = padded.rewards[:, :2], padded.discounts[:, :2], padded.noise[:, :2]
-    torch.testing.assert_close(soft.losses(nets, padded, 0), soft.losses(nets, bare, 0))
+    torch.testing.assert_close(soft.losses(nets, padded, 0, slice(None)), soft.losses(nets, bare, 0, slice(None)))
 
 
 def test_the_target_trails_v_by_tau():

@@ -1,6 +1,7 @@
 """The fused route against PyTorch's."""
 
 import copy
+from threading import Event
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_gradients_and_losses_equal_autograds(kind, normalize, halved):
 
     results = []
     for fused in (True, False):
-        judge, both = OwnCritic(copy.deepcopy(critic), CPU), Pair(2, True, True, True).both if halved else None
+        judge, both = OwnCritic(copy.deepcopy(critic), CPU), Pair(2, True, True, Event()).both if halved else None
         route = on_policy_route(settings, copy.deepcopy(policy), judge, fused, Room(CPU), both)
         values = route.estimate(chunk)[0]
         losses = [fit(rollout, rows, np.ones(rows.shape, bool)) for fit in (route.critic, route.actor)]

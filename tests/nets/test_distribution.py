@@ -29,11 +29,10 @@ def test_a_squashed_density_sums_to_one_over_the_actions():
     assert hybrid(squash=True).log_probs(tensor([[1.0, -1]]), tensor([[0]])).isfinite().all()
 
 
-def test_samples_follow_the_distribution_and_their_generator():
-    continuous, discrete = hybrid(20000).sample(torch.Generator().manual_seed(1))
-    assert_close(torch.std_mean(continuous, 0), (tensor([1.0, 2]), tensor([1.0, 0])), atol=0.05, rtol=0)
-    assert discrete.float().mean() == pytest.approx(0.75, abs=0.01)
-    assert_close(hybrid(20000).sample(torch.Generator().manual_seed(1)), (continuous, discrete))
+def test_draws_follow_the_distribution_and_their_generator():
+    drawn = hybrid(20000).draw(torch.Generator().manual_seed(1))
+    assert_close(torch.std_mean(drawn, 0), (tensor([1.0, 2]), tensor([1.0, 0])), atol=0.05, rtol=0)
+    assert_close(hybrid(20000).draw(torch.Generator().manual_seed(1)), drawn)
 
 
 def test_the_game_gets_a_third_of_the_clipped_sample_unless_squashed():
@@ -41,18 +40,17 @@ def test_the_game_gets_a_third_of_the_clipped_sample_unless_squashed():
     assert hybrid(squash=True).for_game(hybrid(squash=True).mode()[0])[0].tolist() == pytest.approx([0.761594, 0])
 
 
-def test_forbidden_choices_are_never_drawn():
+def test_forbidden_choices_have_no_chance():
     policy = Policy(Spec((VECTOR,), 0, (3, 2)), network())
     forbidden = tensor([[True, False, True, False, True]]).repeat(500, 1)
     distribution, _ = policy([torch.randn(500, 5)], forbidden)
-    assert distribution.sample()[1].unique(dim=0).tolist() == [[1, 0]]
+    assert distribution.mode()[1].unique(dim=0).tolist() == [[1, 0]]
     assert distribution.entropy().abs().max() < 1e-6
 
 
-def test_a_deterministic_policy_samples_its_mode():
+def test_a_deterministic_policy_draws_its_mean():
     policy = Policy(Spec((VECTOR,), 2, (3,)), network(deterministic=True))
     distribution, _ = policy([torch.randn(50, 5)], None)
-    assert_close(distribution.sample(), (distribution.mean, distribution.logits[0].argmax(1, keepdim=True)))
     assert_close(distribution.draw(), distribution.mean)
 
 

@@ -73,8 +73,7 @@ def test_initial_weights_have_upstreams_spread():
 def test_every_parameter_gets_a_gradient(case):
     policy = worn_policy(case)
     distribution, _ = policy(tensors(observe(policy.spec.sensors, 8)), None, length=4)
-    continuous, discrete = distribution.sample()
-    distribution.log_probs(continuous.detach(), discrete).sum().backward()
+    distribution.log_probs(torch.full_like(distribution.mean, 0.3), distribution.mode()[1]).sum().backward()
     for name, parameter in policy.named_parameters():
         assert not parameter.numel() or (parameter.grad.isfinite().all() and parameter.grad.any()), name
 
@@ -85,7 +84,7 @@ def test_nothing_reads_values_back_from_another_device(length):
     observations = [values.to("meta") for values in tensors(observe(policy.spec.sensors, 4))]
     update_normalizers(policy, observations)
     distribution, memory = policy(observations, torch.zeros(4, 5, dtype=torch.bool, device="meta"), None, length)
-    assert (distribution.log_probs(*distribution.sample()).shape, memory.shape) == ((4, 3), (4 // length, 12))
+    assert (distribution.log_probs(*distribution.mode()).shape, memory.shape) == ((4, 3), (4 // length, 12))
 
 
 @pytest.mark.parametrize("kind", SMALLEST_SIDE)

@@ -60,7 +60,8 @@ def test_a_model_samples_as_its_policy(case, version):
     forbidden = np.tile(np.arange(policy.spec.choices) == 1, (count, 1))
     actions, _ = ModelPlayer(exported(policy, version)).act([values], forbidden)
     distribution, _ = policy([torch.from_numpy(values)], torch.from_numpy(forbidden))
-    continuous = distribution.for_game(distribution.sample()[0]).detach().numpy()
+    drawn = distribution.draw()
+    continuous = distribution.for_game(drawn.tanh() if policy.squash else drawn).detach().numpy()
     for statistic in (np.mean, np.std):
         np.testing.assert_allclose(statistic(actions.continuous, 0), statistic(continuous, 0), atol=0.025)
     shares = np.bincount(actions.discrete[:, 0]) / count

@@ -12,6 +12,7 @@ from paceline.algorithms.threads import library_threads
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import PacelineError
 from paceline.core.spec import Sensor, Spec
+from paceline.core.steps import ASKING
 from paceline.training.worker import MOST_ROLLBACKS, Worker
 
 VECTOR, CAMERA = (
@@ -33,14 +34,14 @@ def one_thread():
         yield
 
 
-def working(case, cores=2):
-    spec, given = CASES[case]
+def working(case, cores=2, halt=None):
+    (spec, given), halt = CASES[case], halt or Event()
     torch.manual_seed(0)
     settings = BehaviorSettings.model_validate(
         {"hyperparameters": {"batch_size": 16}, "network_settings": SMALL} | given
     )
-    learner = make_learner(spec, settings, CPU, np.random.default_rng(0), cores, may_trail=True)
-    return learner, Worker("Game", learner, False, Event())
+    learner = make_learner(spec, settings, CPU, np.random.default_rng(0), cores, halt)
+    return learner, Worker("Game", learner, False, halt)
 
 
 def chunk_for(learner, seed=0):
@@ -98,9 +99,42 @@ def test_no_policy_with_nan_is_published_and_endless_failures_stop_the_run():
     learner, worker = working("memory")
     spoil_critic(learner)
     with pytest.raises(PacelineError, match="in a row"):
-        for _ in range(2 * MOST_ROLLBACKS):
+        for _ in range(3 * MOST_ROLLBACKS):
             worker.submit([chunk_for(learner)], 0)
     assert all(np.isfinite(future.result().snapshot.weights).all() for future in worker.pending)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_one_huge_reward_costs_one_rollback(case, caplog):
+    learner, worker = working(case)
+    for step in range(8):
+        chunk = chunk_for(learner, step)
+        chunk.endings[:] = ASKING  # so that a critic's memory carries over
+        if step == 2:
+            chunk.rewards[:] = 3e38
+        worker.submit([chunk], step)
+    worker.wait()
+    assert caplog.text.count("was not finite") == 1
+    assert sum(future.result().report.updates for future in worker.pending) == 7
+    assert all(adam.weights.isfinite().all() for adam in learner.optimizers.values())
+
+
+def test_a_wait_for_a_checkpoint_publishes_nothing():
+    learner, worker = working("memory")
+    worker.submit([chunk_for(learner)], 0)
+    worker.wait()
+    assert [future.result().snapshot is None for future in worker.pending] == [False, True]
+
+
+def test_a_halt_skips_the_chunks_that_wait_for_the_critic():
+    halt, passes = Event(), []
+    learner, worker = working("poca", halt=halt)
+    learner.modules["Optimizer:critic"].register_forward_hook(lambda *_: passes.append(halt.wait(60)))
+    for _ in range(5):
+        worker.submit([chunk_for(learner)], None)
+    halt.set()
+    worker.wait()
+    assert len(passes) <= 1
 
 
 def test_a_failure_in_the_second_thread_reaches_the_caller():

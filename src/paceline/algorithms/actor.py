@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from paceline.algorithms.fusing import joined, layer_table, scaling
+from paceline.algorithms.fusing import layer_table, scaling, side_by_side
 from paceline.core.steps import ASKING, Actions, Array, Decisions, Steps
 from paceline.fused.choice import choose
 from paceline.fused.dense import evaluate
@@ -15,6 +15,7 @@ from paceline.nets.frozen import FrozenPolicy
 from paceline.nets.policy import Policy
 
 NOISE_ROWS = 1024  # drawn at a time
+FEW_AGENTS = 128  # in one pass; with more, PyTorch is as quick
 LASTING = 16  # passes with one snapshot, which repay the making of an ONNX Runtime session
 
 
@@ -40,6 +41,8 @@ class Actor:
         self._branches = np.array(policy.spec.branches, np.int64)
         self._modes = policy.squash, policy.network.deterministic
         self._noise: Array = np.empty((0, policy.spec.continuous + len(policy.spec.branches)), np.float32)
+        # PyTorch generates a hypernetwork's weights once for each distinct goal, and the graph once for each agent.
+        self._may_freeze = device.type == "cpu" and policy.body.hyper is None
         self._passes = 0  # with the present snapshot
         self.load(snapshot_of(policy))
 
@@ -49,9 +52,13 @@ class Actor:
             target.copy_(torch.from_numpy(source))
         self._log_sigma = np.empty(0, np.float32) if self.policy.squash else self.policy.log_sigma.cpu().numpy()
         self._frozen: FrozenPolicy | None = None
-        self._freeze_at, self._passes = 0 if self._passes >= LASTING else LASTING, 0
+        self._freeze_after, self._passes = 0 if self._passes >= LASTING else LASTING, 0
         if self._dense:
             self._scaling = scaling(self.policy.body, self.policy.spec.sensors)
+
+    def expect_lasting(self) -> None:
+        """Decide from now on as if the present snapshot had lasted."""
+        self._freeze_after = 0
 
     def decide(self, steps: Steps, memory: Array | None) -> Decisions:
         """One pass for all asking agents. `memory` is theirs, if the policy has any."""
@@ -60,7 +67,7 @@ class Actor:
             asking = steps.endings == ASKING
             observations, forbidden = [values[asking] for values in observations], forbidden[asking]
         if self._dense:
-            head = evaluate(*self._dense, self._scaling, joined(observations))
+            head = evaluate(*self._dense, self._scaling, side_by_side(observations))
         else:
             head, memory = self._head(observations, memory)
         if len(self._noise) < count:
@@ -72,10 +79,9 @@ class Actor:
         return Decisions(Actions(continuous, discrete), samples, log_probs, entropy, memory)
 
     def _head(self, observations: list[Array], memory: Array | None) -> tuple[Array, Array | None]:
-        if self._passes == self._freeze_at and self._device.type == "cpu":
-            self._frozen = FrozenPolicy(self.policy)
         self._passes += 1
-        if self._frozen:
+        if self._may_freeze and self._passes > self._freeze_after and len(observations[0]) <= FEW_AGENTS:
+            self._frozen = self._frozen or FrozenPolicy(self.policy)
             return self._frozen(observations, memory)
         with torch.inference_mode():
             tensors = [torch.from_numpy(values).to(self._device) for values in observations]

@@ -38,11 +38,14 @@ class Buffer:
         paste(self._tape, self._rows, chunk)
         self._rows += len(chunk)
 
+    def clear(self) -> None:
+        self._targets, self._rows = [], 0
+
     def take(self) -> tuple[Tape, Targets]:
         """Empty it, with the advantages normalised over the real steps. The tape lasts until the next `add`."""
         tape = Tape.from_columns([column[: self._rows] for column in self._tape.columns()])
         targets = Targets(*(np.concatenate([getattr(t, f.name) for t in self._targets]) for f in fields(Targets)))
-        self._targets, self._rows = [], 0
+        self.clear()
         counted = targets.advantages[tape.steps]
         targets.advantages = ((targets.advantages - counted.mean()) / (counted.std() + 1e-10)).astype(np.float32)
         return tape, targets

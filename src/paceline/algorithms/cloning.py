@@ -38,7 +38,7 @@ class Cloning:
         self._noise = torch.Generator(room.device).manual_seed(int(rng.integers(1 << 62)))
         self._rate = settings.hyperparameters.learning_rate * options.strength
         self._expert = load_demonstrations(options.demo_path, policy.spec)
-        length = policy.network.memory.sequence_length if policy.network.memory else 1
+        length = policy.network.sequence_length
         self._rows, self._real = sequences(self._expert, length)
         batch_size = options.batch_size or settings.hyperparameters.batch_size
         self._each = min(max(1, batch_size // length), len(self._rows))  # sequences in a minibatch

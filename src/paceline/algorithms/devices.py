@@ -72,7 +72,7 @@ def measured(
     from paceline.algorithms import rehearsal
 
     batch_size = settings.hyperparameters.batch_size
-    sequences = max(1, batch_size // rehearsal.sequence_length(settings))
+    sequences = max(1, batch_size // settings.network_settings.sequence_length)
     act, learn = partial(rehearsal.acting, spec, settings), partial(rehearsal.learning, spec, settings, cores)
     with rehearsal.unnoticed(), library_threads(1):
         learning, step = quickest(candidates, learn, sequences, LEARNING_SECONDS, clock)
@@ -88,10 +88,12 @@ def quickest(
 ) -> tuple[torch.device, str]:
     """The device for a job, and the times in words. The first is the one to beat, and to fall back on."""
     first, *others = candidates
-    times, failures = {first: seconds(partial(stage, first), size, budget, clock)}, []
+    # A CPU's time grows with the size and can be minutes. A GPU's hardly grows, so it cannot be scaled up.
+    ramp = sorted({math.ceil(size / part) for part in (GROWTH * GROWTH, GROWTH, 1)})
+    times, failures = {first: seconds(partial(stage, first), ramp, budget, clock)}, []
     for device in others:
         try:
-            times[device] = seconds(partial(stage, device), size, budget, clock)
+            times[device] = seconds(partial(stage, device), [size], budget, clock)
         except RuntimeError as error:  # such as a card that this build has no kernels for
             failures.append(f" and fails on {device} ({_brief(error)})")
     best = min(times, key=lambda device: times[device] * (1 if device == first else MARGIN))
@@ -99,9 +101,8 @@ def quickest(
     return best, f"takes {told}{''.join(failures)}"
 
 
-def seconds(stage: Callable[[int], "Rehearsal"], size: int, budget: float, clock: Clock) -> float:
-    """How long a job of this size takes. Smaller ones come first, and if the budget ends the last is scaled up."""
-    sizes = sorted({math.ceil(size / part) for part in (GROWTH * GROWTH, GROWTH, 1)})
+def seconds(stage: Callable[[int], "Rehearsal"], sizes: list[int], budget: float, clock: Clock) -> float:
+    """How long a job of the last size takes. If the budget ends at a smaller one, that one's time is scaled up."""
     deadline = math.inf
     for tried in sizes:
         job = stage(tried)
@@ -112,7 +113,7 @@ def seconds(stage: Callable[[int], "Rehearsal"], size: int, budget: float, clock
             times.append(_timed(job, clock))
         if clock() + 2 * GROWTH * min(times) > deadline:  # the next size would run at least twice
             break
-    return min(times) * size / tried
+    return min(times) * sizes[-1] / tried
 
 
 def _timed(job: "Rehearsal", clock: Clock) -> float:

@@ -54,6 +54,7 @@ class Estimator:
         going_on[owners[chunk.endings[rows[:, -1] + 1] != ASKING]] = False
         self._episodes = np.concatenate([np.delete(self._episodes, kept), episodes[going_on]])[-MOST_EPISODES:]
         self._states = np.concatenate([np.delete(self._states, kept, axis=0), states[going_on]])[-MOST_EPISODES:]
+        self._states[~np.isfinite(self._states)] = 0  # they must not outlast the rollback of a critic
 
     def _run(self, chunk: Tape, rows: Array, estimates: Array, memory: Array) -> Array:
         """Fill in the estimates of rows [sequences, length], and return the memory after each sequence."""

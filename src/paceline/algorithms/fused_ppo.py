@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from paceline.algorithms.batch import observe
-from paceline.algorithms.fusing import joined, layer_table, offset, scaling
+from paceline.algorithms.fusing import layer_table, offset, scaling, side_by_side
 from paceline.algorithms.pair import Both
 from paceline.algorithms.ppo import POLICY_LOSS, VALUE_LOSS
 from paceline.algorithms.rollout import Fit, Minibatch, Rollout
@@ -112,7 +112,7 @@ def estimator(critic: Critic, spec: Spec, adam: Adam) -> Callable[[Tape], tuple[
     weights, layers = adam.weights.numpy(), layer_table(critic.body, critic.head)
 
     def estimate(chunk: Tape) -> tuple[Array, Array, Array]:
-        values = evaluate(weights, layers, scaling(critic.body, spec.sensors), joined(chunk.observations))
+        values = evaluate(weights, layers, scaling(critic.body, spec.sensors), side_by_side(chunk.observations))
         return values, values, np.zeros((len(chunk), 0), np.float32)
 
     return estimate

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from paceline.algorithms.fusing import joined, layer_table, scaling
+from paceline.algorithms.fusing import layer_table, scaling, side_by_side
 from paceline.algorithms.soft import Fit, Minibatches, Networks
 from paceline.fused import sac
 
@@ -22,7 +22,10 @@ def descend(nets: Networks) -> Fit:
     def fit(minibatches: Minibatches, rate: float, tau: float) -> Tensor:
         tape, rows = minibatches.tape, minibatches.rows.ravel()
         data = (
-            *(joined([column.take(at, axis=0) for column in tape.observations]) for at in (rows, tape.next[rows])),
+            *(
+                side_by_side([column.take(at, axis=0) for column in tape.observations])
+                for at in (rows, tape.next[rows])
+            ),
             *(column.take(rows, axis=0) for column in (tape.forbidden, tape.continuous, tape.discrete)),
             *(column.reshape(len(rows), -1) for column in (minibatches.rewards.numpy(), minibatches.discounts)),
         )

@@ -36,6 +36,6 @@ def scaling(body: Body, sensors: Sequence[Sensor]) -> Array:
     return table
 
 
-def joined(observations: list[Array]) -> Array:
+def side_by_side(observations: list[Array]) -> Array:
     """All vector sensors side by side."""
     return observations[0] if len(observations) == 1 else np.concatenate(observations, axis=1)

@@ -82,6 +82,9 @@ class Learner(Part, Protocol):
     def settle(self, report: Report) -> None:
         """Wait for that work."""
 
+    def discard(self) -> None:
+        """Give up that work, and what the networks as they are have made of absorbed chunks."""
+
     def counters(self) -> dict[str, Any]:
         """Plain numbers, beyond modules and optimisers, that a resumed run needs."""
 

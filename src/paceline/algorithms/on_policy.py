@@ -69,9 +69,8 @@ class OnPolicy:
         self._route, self._signals, self._cloning = route, signals, cloning
         self._room, self._rng, self._heavy = room, rng, is_heavy(policy.spec, settings)
         self._pair = pair
-        memory = settings.network_settings.memory
-        self._length = memory.sequence_length if memory else 1
-        if memory:
+        self._length = settings.network_settings.sequence_length
+        if settings.network_settings.memory:
             self.chunk_steps = max(self.chunk_steps, min(self.update_steps // 2, CHUNK_SEQUENCES * self._length))
         blank = blank_tape(policy.spec, self.update_steps * 3 // 2, policy.body.memory_size)
         self._buffer = Buffer(blank, judge, route.estimate, signals, self._options.lambd)
@@ -89,6 +88,10 @@ class OnPolicy:
 
     def settle(self, report: Report) -> None:
         self._pair.settle(report)
+
+    def discard(self) -> None:
+        self._pair.cancel()
+        self._buffer.clear()
 
     def update(self, step: int, report: Report, halt: Event) -> None:
         self.settle(report)

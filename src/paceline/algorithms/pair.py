@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from threading import Event
 from typing import TypeAlias
 
 import numpy as np
@@ -21,10 +22,11 @@ class Pair:
     The players need only the actor. So a critic that *trails* works on in a second thread while they play.
     """
 
-    def __init__(self, cores: int, heavy: bool, fused: bool, may_trail: bool) -> None:
-        self._cores, self._threads = cores, cores if heavy else 1
+    def __init__(self, cores: int, heavy: bool, fused: bool, halt: Event | None) -> None:
+        """Without the run's `halt`, the critic does not trail."""
+        self._cores, self._threads, self._halt = cores, cores if heavy else 1, halt or Event()
         # Light kernels are over too soon to gain, and many cores do more by dividing each product.
-        self._trails = may_trail and cores > 1 and (heavy or not fused) and self._threads < 4
+        self._trails = halt is not None and cores > 1 and (heavy or not fused) and self._threads < 4
         self._actor_first = self._trails and fused  # on both cores; the critic's kernels then need no interpreter
         self._second = ThreadPoolExecutor(1)  # one lasting thread keeps its heap and its libraries' scratch space warm
         self._jobs: deque[Future[Report]] = deque()
@@ -40,7 +42,7 @@ class Pair:
             return
         while self._jobs and self._jobs[0].done():
             report.include(self._jobs.popleft().result())
-        self._start(job)
+        self._start(lambda told: None if self._halt.is_set() else job(told))  # a whole buffer can be waiting
 
     def fit(self, actor: Job, critic: Job | None, report: Report) -> None:
         if critic is None or self._cores == 1:
@@ -68,10 +70,19 @@ class Pair:
 
     def settle(self, report: Report) -> None:
         """Wait for the critic."""
+        self._wait()
         while self._jobs:
-            while wait([self._jobs[0]], timeout=0.2).not_done:  # Windows delivers no Ctrl-C during an endless wait
-                pass
             report.include(self._jobs.popleft().result())
+
+    def cancel(self) -> None:
+        """Drop the critic's jobs, and wait for the one that has begun."""
+        self._jobs = deque(job for job in self._jobs if not job.cancel())
+        self._wait()
+        self._jobs.clear()
+
+    def _wait(self) -> None:
+        while wait(self._jobs, timeout=0.2).not_done:  # Windows delivers no Ctrl-C during an endless wait
+            pass
 
     def _start(self, job: Job, threads: int = 1) -> None:
         self._jobs.append(self._second.submit(_reported, job, threads))

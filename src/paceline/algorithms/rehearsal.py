@@ -43,6 +43,7 @@ def acting(spec: Spec, settings: BehaviorSettings, device: torch.device, agents:
     """One decision for so many agents."""
     policy = Policy(spec, settings.network_settings, squash=settings.trainer_type == "sac")
     actor = make_actor(policy, np.random.default_rng(0), device)
+    actor.expect_lasting()
     tape = blank_tape(spec, agents, policy.body.memory_size)
     keys, groups, rewards = np.arange(agents), np.zeros(agents, np.int32), tape.rewards
     steps = Steps("", keys, tape.observations, rewards, groups, rewards, tape.endings, tape.forbidden, agents)
@@ -51,16 +52,11 @@ def acting(spec: Spec, settings: BehaviorSettings, device: torch.device, agents:
 
 def learning(spec: Spec, settings: BehaviorSettings, cores: int, device: torch.device, sequences: int) -> Rehearsal:
     """One gradient step of the trainer's own networks, on so many sequences."""
-    rows = sequences * sequence_length(settings)
+    rows = sequences * settings.network_settings.sequence_length
     learner = make_learner(spec, _one_step(settings, rows), device, np.random.default_rng(0), cores)
     chunk, steps = blank_tape(spec, rows + 1, learner.policy.body.memory_size), count(2)
     chunk.next[:-1] = np.arange(1, rows + 1)
     return Rehearsal(lambda: learner.update(next(steps), Report(), Event()), lambda: learner.absorb(chunk, Report()))
-
-
-def sequence_length(settings: BehaviorSettings) -> int:
-    memory = settings.network_settings.memory
-    return memory.sequence_length if memory else 1
 
 
 def _one_step(settings: BehaviorSettings, rows: int) -> BehaviorSettings:

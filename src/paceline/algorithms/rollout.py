@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from paceline.algorithms.batch import cross, pick
-from paceline.algorithms.fusing import joined
+from paceline.algorithms.fusing import side_by_side
 from paceline.algorithms.room import Room
 from paceline.core.steps import Array
 from paceline.experience.tape import Tape
@@ -37,7 +37,7 @@ class Rollout:
 
     @cached_property
     def vectors(self) -> Array:
-        return joined(self.tape.observations)
+        return side_by_side(self.tape.observations)
 
     @contextmanager
     def held(self, room: Room) -> Iterator["Rollout"]:

@@ -19,6 +19,17 @@ Result = TypeVar("Result")
 Losses: TypeAlias = Callable[[slice], tuple[Sequence[Tensor], dict[str, Tensor]]]
 
 
+@contextmanager
+def _one_kind_of_shortage() -> Iterator[None]:
+    """CUDA, cuBLAS and cuDNN take memory past PyTorch's allocator, and their failures have no class of their own."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "_ALLOC_FAILED" in str(error) or "CUDA error: out of memory" in str(error):
+            raise torch.OutOfMemoryError(str(error)) from None
+        raise
+
+
 class Room:
     """When memory runs out, the held columns go first. Then the job that failed is done in halves, and so on."""
 
@@ -57,7 +68,8 @@ class Room:
         while True:
             each = max(1, self._most.get(job, most or count * length) // length)
             try:
-                return work([slice(first, first + each) for first in range(0, count, each)])
+                with _one_kind_of_shortage():
+                    return work([slice(first, first + each) for first in range(0, count, each)])
             except torch.OutOfMemoryError:
                 if min(each, count) == 1 and not self._held:
                     raise

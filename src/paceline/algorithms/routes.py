@@ -1,6 +1,7 @@
-"""Builds a behavior's learner and actors, and is the one place that picks the route."""
+"""Builds a behavior's learner and actors, and picks their routes."""
 
 from functools import partial
+from threading import Event
 
 import numpy as np
 import torch
@@ -43,9 +44,9 @@ def make_learner(
     device: torch.device,
     rng: np.random.Generator,
     cores: int,
-    may_trail: bool = False,
+    halt: Event | None = None,
 ) -> Learner:
-    """With `may_trail`, work can go on after a call has returned, until `settle`."""
+    """Given the run's `halt`, work can go on after a call has returned, until `settle`."""
     options, network, names = settings.hyperparameters, settings.network_settings, list(settings.reward_signals)
     room = Room(device)
     cores = cores if device.type == "cpu" else 1  # a GPU has one queue, and two jobs at once would share its memory
@@ -64,7 +65,7 @@ def make_learner(
     else:
         judge = OwnCritic(Critic(spec.sensors, network, names).to(device), device)
     fused, heavy = is_fused(policy, device), is_heavy(spec, settings)
-    pair = Pair(cores, heavy, fused and isinstance(judge, OwnCritic), may_trail and not shared)
+    pair = Pair(cores, heavy, fused and isinstance(judge, OwnCritic), None if shared else halt)
     route = on_policy_route(settings, policy, judge, device.type == "cpu", room, pair.both if heavy else None)
     cloning = Cloning(policy, settings, room, rng) if settings.behavioral_cloning else None
     signals = make_signals(settings, spec, room, rng)
@@ -75,9 +76,7 @@ def on_policy_route(
     settings: BehaviorSettings, policy: Policy, judge: Judge, kernels: bool, room: Room, both: Both | None = None
 ) -> Route:
     """With `kernels`, they do what they can. With `both`, a dense actor's minibatches go through that in halves."""
-    memory = settings.network_settings.memory
-    length = memory.sequence_length if memory else 1
-    estimate = Estimator(judge, len(settings.reward_signals), length, room)
+    estimate = Estimator(judge, len(settings.reward_signals), settings.network_settings.sequence_length, room)
     actor = Adam(policy.parameters())
     if judge.network is policy:
         return Route({"policy": actor}, estimate, descend(judge.loss, actor, room))

@@ -55,8 +55,8 @@ class SAC:
             self.modules |= part.modules
             self.optimizers |= part.optimizers
 
-        options, memory = settings.hyperparameters, settings.network_settings.memory
-        length, memory_size = (memory.sequence_length, memory.memory_size) if memory else (1, 0)
+        options = settings.hyperparameters
+        length, memory_size = settings.network_settings.sequence_length, policy.body.memory_size
         rows = fitting_rows(policy.spec, memory_size, options.buffer_size, settings.max_steps, settings.time_horizon)
         rows = max(rows, 2 * options.batch_size)  # so that a full ring holds a minibatch, however short the episodes
         self.replay = Replay(policy.spec, rows, memory_size, length)
@@ -172,6 +172,9 @@ class SAC:
 
     def settle(self, report: Report) -> None:
         """Its actor learns from its critics, so neither can trail."""
+
+    def discard(self) -> None:
+        """Its replay holds only what the game sent."""
 
     def counters(self) -> dict[str, Any]:
         return {"log_entropy_coefficients": self._nets.log_coefficients.tolist()}

@@ -24,7 +24,6 @@ from paceline.nets.policy import Policy
 
 LOSSES = ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss")
 BRANCH_ENTROPY = 0.2  # the share of a branch's greatest entropy that its coefficient aims for
-WHOLE = slice(None)
 
 
 class Networks:
@@ -88,7 +87,7 @@ def descend(nets: Networks, room: Room) -> Fit:
     return fit
 
 
-def losses(nets: Networks, minibatches: Minibatches, step: int, piece: slice = WHOLE) -> tuple[Tensor, Tensor, Tensor]:
+def losses(nets: Networks, minibatches: Minibatches, step: int, piece: slice) -> tuple[Tensor, Tensor, Tensor]:
     """The policy's loss; those of V, Q1 and Q2; and that of the entropy coefficients. `piece` picks sequences."""
     tape, rows, spec = minibatches.tape, minibatches.rows[step, piece], nets.policy.spec
     first_row = (piece.start or 0) * rows.shape[1]

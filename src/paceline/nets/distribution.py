@@ -36,19 +36,11 @@ class Distribution:
             return gaussian
         return gaussian - 2 * (math.log(2) - drawn - torch.nn.functional.softplus(-2 * drawn))  # ln(1 - tanh^2)
 
-    def sample(self, generator: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        """Continuous actions [N, continuous] and int64 choices [N, branches]."""
-        if self.deterministic:
-            return self.mode()
-        choices = [torch.multinomial(logits.detach().softmax(1), 1, generator=generator) for logits in self.logits]
-        return self._actions(self.draw(generator), choices)
-
     def mode(self) -> tuple[Tensor, Tensor]:
-        return self._actions(self.mean, [logits.argmax(1, keepdim=True) for logits in self.logits])
-
-    def _actions(self, drawn: Tensor, choices: list[Tensor]) -> tuple[Tensor, Tensor]:
-        discrete = torch.cat(choices, 1) if choices else drawn.new_zeros((len(drawn), 0), dtype=torch.int64)
-        return drawn.tanh() if self.squash else drawn, discrete
+        """Continuous actions [N, continuous] and int64 choices [N, branches]."""
+        choices = [logits.argmax(1, keepdim=True) for logits in self.logits]
+        discrete = torch.cat(choices, 1) if choices else self.mean.new_zeros((len(self.mean), 0), dtype=torch.int64)
+        return self.mean.tanh() if self.squash else self.mean, discrete
 
     def log_probs(self, continuous: Tensor, discrete: Tensor) -> Tensor:
         """[N, continuous + branches]: one for each dimension and each branch."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, cast
 
 import torch
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
 
 FEW_STEPS = 256  # in one pass; with more, oneDNN earns back what it spends on setting up
 ONNX_GATES = [0, 3, 1, 2]  # ONNX has i, o, f, c where PyTorch has i, f, g, o
+
+# On CUDA. Its remedy, flatten_parameters, would cut the weights from Adam's flat tensor.
+warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous chunk")
 
 
 class Memory(nn.Module):

@@ -102,7 +102,7 @@ class LeanTransport:
     def __init__(self, spin: bool = False) -> None:
         self._selector = selectors.DefaultSelector()
         self._ports = 0
-        self._spin, self._rest = spin, 0
+        self.spin, self._rest = spin, 0
 
     def listen(self, port: int | None) -> int:
         for listener in bind_loopback(port):
@@ -114,7 +114,7 @@ class LeanTransport:
     def receive(self, timeout: float) -> list[Link]:
         ready: list[Link] = []
         select, began, waited = self._selector.select, perf_counter(), 0.0
-        spin = SPIN_SECONDS if self._spin and not self._rest else 0.0
+        spin = SPIN_SECONDS if self.spin and not self._rest else 0.0
         while True:
             for key, _ in select(0 if waited < spin else timeout - waited):
                 link = key.data

@@ -59,7 +59,8 @@ class Pool:
         self.samples: dict[str, Any] = self._catalog.samples
         self.greeting = b""  # side-channel data that each player gets before its first reset
         self._supervisor = None if launcher is None else Supervisor(launcher, settings.env_settings, replacing)
-        self._transport = _open_transport(settings, 1 if launcher is None else settings.env_settings.num_envs)
+        self._players = 1 if launcher is None else settings.env_settings.num_envs
+        self._transport = _open_transport(settings, self._players)
         self._lobby = Lobby(settings, self._transport, self._supervisor, seed, replacing)
         self._seats = self._lobby.seats
         self._table, self._encoder = decode.outline_table(), encode.Encoder()
@@ -101,6 +102,11 @@ class Pool:
     def start(self) -> None:
         """Listen and launch, without waiting for anyone."""
         self._lobby.open()
+
+    def spare_a_core(self) -> None:
+        """Another thread works while the players play, so a wait for them may no longer be worth a core."""
+        if isinstance(self._transport, LeanTransport):
+            self._transport.spin &= system.cores() > self._players + 1
 
     def send(self, data: bytes) -> None:
         """Add side-channel data to every player's next reply."""

@@ -40,8 +40,7 @@ def make_lane(
     number: int,
 ) -> Lane:
     """Lanes that feed one learner differ in `number`."""
-    memory = settings.network_settings.memory
-    size, length = (memory.memory_size, memory.sequence_length) if memory else (0, 1)
+    size, length = policy.body.memory_size, settings.network_settings.sequence_length
     recorder = Recorder(policy.spec, players, settings.time_horizon, size, length, number)
     actor = make_actor(policy, rng, device)
     return Lane(behavior, actor, recorder, CameraWatch(behavior), bool(policy.body.memory_size))

@@ -59,6 +59,8 @@ class Loop:
                 if (now := time.monotonic()) > next_look:
                     next_look = now + CLOCK_SECONDS
                     self._watch_clock(now)
+            for role in self.roles.values():  # a trailing critic rounds alike only while BLAS keeps to one thread
+                role.trainer.settle()
 
     def turn(self) -> Served:
         """Serve the players that are ready, and learn if that is due."""
@@ -219,6 +221,8 @@ class Loop:
             self.check_names()
         for role in self.roles.values():
             role.keeper.watch_clock(now)
+            if isinstance(self._pool, Pool) and role.trainer.learner.trailing:
+                self._pool.spare_a_core()
         if self._awaited and now > self._patience:
             self._awaited.clear()
             self._check_done()

@@ -67,7 +67,7 @@ def open_role(
     # A trailing critic reports up to a buffer late, which would leave gaps in summaries that are much closer.
     may_trail = not settings.threaded and 2 * settings.summary_freq > settings.hyperparameters.buffer_size
     learned = unfilled if run.inference else settings
-    learner = make_learner(spec, learned, placement.learning, rng.spawn(1)[0], spare, may_trail)
+    learner = make_learner(spec, learned, placement.learning, rng.spawn(1)[0], spare, halt if may_trail else None)
 
     step, resumed = 0, start[0].get("paceline", {}) if start and start[2] else {}
     if start:

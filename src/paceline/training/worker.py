@@ -63,6 +63,7 @@ class Worker:
     def close(self) -> None:
         if self._thread:
             self._thread.shutdown(cancel_futures=True)
+        self._learner.discard()
 
     @np.errstate(all="ignore")  # the rollback tells of values that are not finite
     def _work(self, chunks: list[Tape], update_at: int | None, to_rest: bool = False) -> Work:
@@ -71,13 +72,11 @@ class Worker:
             if not self._halt.is_set():  # a thread can be a whole buffer behind
                 learner.absorb(chunk, report)
         absorbed = perf_counter()
-        if update_at is not None:
-            if learner.trailing:
-                self._check(report)
+        if update_at is not None and (not learner.trailing or self._check(report)):
             learner.update(update_at, report, self._halt)
             self._updated = True
         self._seconds += perf_counter() - began
-        changed = update_at is not None or learner.policy.network.normalize
+        changed = update_at is not None or (bool(chunks) and learner.policy.network.normalize)
         if to_rest or not learner.trailing or (changed and not is_finite(learner.policy)):
             changed |= not self._check(report)
         snapshot = snapshot_of(learner.policy) if changed else None
@@ -90,6 +89,7 @@ class Worker:
         finite = self._rollback.settle(updated, seconds)
         if not finite:
             report.clear()
+            self._learner.discard()
             self._note_rollback()
         elif updated:
             self._rollbacks = 0
