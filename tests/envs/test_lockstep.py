@@ -15,7 +15,7 @@ class Script:
     """A session whose messages are lists of (id, ending, value). The value is both observation and reward."""
 
     def __init__(self, *messages):
-        self.behaviors, self.restarted = {KEY: Behavior(KEY, Spec((Sensor("", (1,)),), 1))}, []
+        self.behaviors, self.restarted = {KEY: Behavior(KEY, Spec((Sensor("", (1,)),), 1))}, False
         self._messages, self.sent = iter(messages), []
 
     def act(self, actions):

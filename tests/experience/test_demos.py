@@ -9,12 +9,12 @@ from demo_files import brain, delimited, floats, pair, write_demo
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from sessions import connected
 
 from paceline.config.load import load_settings
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor, Spec
 from paceline.core.steps import ASKING, DONE, INTERRUPTED, Actions
-from paceline.envs.session import Session
 from paceline.examples import player
 from paceline.examples.scene import make_scene
 from paceline.experience.demos import check_demonstrations, describe, load_demonstrations
@@ -324,10 +324,8 @@ def test_the_real_file_of_2019(shared):
 @pytest.mark.parametrize(("version", "scene"), [("4.0.0", "hybrid"), ("3.0.0", "visual"), ("2.0.1", "visual")])
 def test_unitys_own_recorder_gives_back_what_was_played(peer, tmp_path, version, scene):
     arguments = ["--scene", scene, "--agents", "1", "--record", str(tmp_path)]
-    build = {"env_path": str(peer(version)), "env_args": arguments}
-    settings = load_settings({"env_settings": build, "engine_settings": {"no_graphics": True}})
     rng, seen, played = np.random.default_rng(0), [], []
-    with Session(settings) as session:
+    with connected(peer(version), tmp_path / "logs", arguments) as session:
         ((key, steps),) = session.reset().items()
         spec = session.behaviors[key].spec
         for _ in range(100):

@@ -6,12 +6,12 @@ import subprocess
 
 import numpy as np
 import pytest
+from sessions import connected
 from unity_messages import zeros
 
 from paceline.config.parameters import Constant, Gaussian, MultiRange, Uniform
 from paceline.config.settings import RunSettings
 from paceline.core.steps import ASKING, DONE, Actions
-from paceline.envs.session import Session
 from paceline.players.pool import Pool
 from paceline.wire.channels import parameter_frame, read_stats
 
@@ -19,18 +19,12 @@ SEEKER = "Seeker?team=0"
 transports = pytest.mark.parametrize("transport", ["lean", "grpcio"])
 
 
-def session(build, logs, transport, arguments):
-    env = {"env_path": str(build), "env_args": arguments.split(), "seed": 42}
-    settings = {"env_settings": env, "paceline": {"transport": transport, "display": "none"}}
-    return Session(RunSettings.model_validate(settings), log_folder=logs)
-
-
 @transports
 @pytest.mark.parametrize(("version", "scene"), [("2.0.1", "visual"), ("3.0.0", "discrete"), ("4.0.0", "hybrid")])
 def test_walking_to_the_target_is_rewarded(peer, tmp_path, transport, version, scene):
-    with session(peer(version), tmp_path, transport, f"--scene {scene} --agents 5") as game:
-        assert game.hello.package_version == version
-        game.send(parameter_frame("distance", Constant(value=0.5), 0))
+    with connected(peer(version), tmp_path, ["--scene", scene, "--agents", "5"], transport) as game:
+        assert game.pool.hello.package_version == version
+        game.pool.send(parameter_frame("distance", Constant(value=0.5), 0))
         steps, arrivals, stats = game.reset()[SEEKER], [], []
         spec = game.behaviors[SEEKER].spec
         while len(arrivals) < 15:
@@ -44,9 +38,12 @@ def test_walking_to_the_target_is_rewarded(peer, tmp_path, transport, version, s
             way = np.sign(target - place)[:, None]
             choices = np.hstack([way + 1, 0 * way]).astype(np.int32)
             actions = Actions(way[:, : spec.continuous].copy(), choices[:, : len(spec.branches)].copy())
-            steps = game.step({SEEKER: actions})[SEEKER]
+            game.act({SEEKER: actions})
+            while not (this := game.pool.poll()).players:
+                pass
+            (steps,) = this.steps
             arrivals += steps.rewards[steps.endings == DONE].tolist()
-            stats += [stat for _, data in game.received for stat in read_stats(data)]
+            stats += [stat for _, data in this.side for stat in read_stats(data)]
     assert arrivals == pytest.approx([0.99] * 15)
     assert stats == [("Seeker/StepsToTarget", 4, 0)] * 15
     log = (tmp_path / "Player-0.out").read_text()
@@ -56,13 +53,13 @@ def test_walking_to_the_target_is_rewarded(peer, tmp_path, transport, version, s
 
 
 def test_teams_samplers_and_reset(peer, tmp_path):
-    with session(peer(), tmp_path, "lean", "--scene team --agents 8 --period 3") as game:
+    with connected(peer(), tmp_path, ["--scene", "team", "--agents", "8", "--period", "3"]) as game:
         for sampler, low, high in [
             (Uniform(min_value=0.3, max_value=0.4), 0.3, 0.4),
             (Gaussian(mean=0.6, st_dev=0.01), 0.55, 0.65),
             (MultiRange(intervals=[(0.8, 0.85), (0.9, 0.95)]), 0.8, 0.95),
         ]:
-            game.send(parameter_frame("distance", sampler, 1))
+            game.pool.send(parameter_frame("distance", sampler, 1))
             teams = game.reset()
             assert sorted(teams) == [SEEKER, "Seeker?team=1"]
             distances = abs(np.concatenate([steps.observations[0][:, 1] for steps in teams.values()]))
@@ -72,7 +69,7 @@ def test_teams_samplers_and_reset(peer, tmp_path):
 
 
 def test_large_requests_and_replies(peer, tmp_path):
-    with session(peer(), tmp_path, "lean", "--agents 40 --pad 30000 --action-size 20000") as game:
+    with connected(peer(), tmp_path, ["--agents", "40", "--pad", "30000", "--action-size", "20000"]) as game:
         steps = game.reset()[SEEKER]  # 4.6 MiB in, 3.1 MiB out
         steps = game.step({SEEKER: Actions(np.ones((40, 20000), np.float32), np.zeros((40, 0), np.int32))})[SEEKER]
     assert steps.observations[0][:, 0] == pytest.approx([0.1] * 40)

@@ -1,1 +1,1 @@
-"""Stepping a build by hand."""
+"""Stepping a build by hand, and offering it as another library's environment."""

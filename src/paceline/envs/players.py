@@ -92,8 +92,7 @@ class Players:
                 self._launch()
             return True
         for index, session in enumerate(self.sessions if parameters else ()):
-            session.pool.greeting = self._greeting(index)
-            session.send(session.pool.greeting)
+            session.greet(self._greeting(index))
         return not served
 
     def check_open(self) -> None:
@@ -121,9 +120,8 @@ class Players:
             port = {"base_port": env.chosen_port + index} if env.chosen_port else {}
             own = env.model_copy(update={"num_envs": 1, "seed": (self._seed + index) % 2**31, **port})
             launcher = self._launcher and replace(self._launcher, first_number=index)
-            session = Session(self._settings.model_copy(update={"env_settings": own}), launcher, wait=False)
-            session.pool.greeting = self._greeting(index)
-            self.sessions.append(session)
+            settings = self._settings.model_copy(update={"env_settings": own})
+            self.sessions.append(Session(settings, launcher, self._greeting(index)))
 
     def _greeting(self, index: int) -> bytes:
         frames = [parameter_frame(name, sampler, self._seed + index) for name, sampler in self._parameters.items()]
