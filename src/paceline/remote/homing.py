@@ -9,12 +9,13 @@ from pathlib import Path
 
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ResultsError
-from paceline.core.files import replacing, write_whole, writing
+from paceline.core.files import replacing, write_json, write_whole, writing
 from paceline.remote.agent import transfer
 from paceline.remote.provider import Store
 from paceline.remote.record import CloudError, Record
 from paceline.results import layout
-from paceline.results.folder import locked, resumes
+from paceline.results.folder import resumes
+from paceline.results.locks import lock_of, locked
 from paceline.results.names import file_name
 from paceline.results.replaced import Replacement
 from paceline.results.status import read_status
@@ -52,10 +53,10 @@ def bring_home(record: Record, store: Store, complete: bool, log: bytes) -> Path
             f"These files differ from what the machine wrote: {', '.join(differing[:5])}. The storage is kept, and "
             f"the rest is in {mirror}. Try `paceline cloud pull` again, or give up with `down --discard`."
         )
-    results, name = Path(record.results_dir), file_name(layout.run_name(record.run_id))
-    with locked(results / layout.LOCKS / f"{name}.lock", home), writing(home):
+    results, name = Path(record.results_dir), layout.run_name(record.run_id)
+    with locked(lock_of(results, name), home), writing(home):
         if not layout.is_blank(mirror) and _is_another(home, mirror):
-            replacement = Replacement(home, results / layout.REPLACED / name)
+            replacement = Replacement(home, results / layout.REPLACED / file_name(name))
             replacement.begin()
             replacement.confirm()
             logger.info("The run that was in %s is kept in %s.", home, replacement.kept)
@@ -97,4 +98,4 @@ def _rename_init_paths(run: Path, names: Mapping[str, str]) -> None:
         for section in sections.values():
             if section.get("init_path") in names:
                 section["init_path"] = names[section["init_path"]]
-        write_whole(status, json.dumps(sections, indent=4).encode())
+        write_json(status, sections)

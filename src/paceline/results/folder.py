@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from paceline.config.dump import as_yaml
 from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core.errors import ResultsError
 from paceline.core.files import PARTIAL, write_whole, writing
 from paceline.results import layout
+from paceline.results.locks import lock_of, locked
 from paceline.results.names import file_name, without_secrets
 from paceline.results.replaced import Replacement, show_events
 from paceline.results.status import Status, read_status
@@ -76,7 +75,7 @@ def open_run(settings: RunSettings) -> Iterator[RunFolder]:
     path = results / name
     replacement = Replacement(path, results / layout.REPLACED / file_name(name))
     with contextlib.ExitStack() as stack:
-        stack.enter_context(locked(_lock_file(results, name), path))
+        stack.enter_context(locked(lock_of(results, name), path))
         sync = None
         if settings.paceline.sync:
             from paceline.results.sync import Sync
@@ -95,43 +94,6 @@ def open_run(settings: RunSettings) -> Iterator[RunFolder]:
             stack.enter_context(sync.mirroring())
         stack.callback(run.close)
         yield run
-
-
-def is_running(run: Path) -> bool:
-    """Whether a trainer has the run open. Any folder above it may be the results folder."""
-    run = run.resolve()
-    for results in run.parents:
-        lock_file = _lock_file(results, run.relative_to(results).as_posix())
-        try:
-            if lock_file.exists():
-                with FileLock(lock_file, timeout=0):
-                    continue
-        except OSError as error:
-            return isinstance(error, Timeout)
-    return False
-
-
-def _lock_file(results: Path, name: str) -> Path:
-    return results / layout.LOCKS / f"{file_name(name)}.lock"
-
-
-@contextlib.contextmanager
-def locked(lock_file: Path, run: Path) -> Iterator[None]:
-    """The system drops the lock when its process dies. It lies outside the run, whose folder may be moved."""
-    lock = FileLock(lock_file)
-    with writing(run):
-        lock_file.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(timeout=0.2)  # `is_running` holds it for an instant
-        except Timeout:
-            raise ResultsError(
-                f"The run {run} is in use: another process is already running it. Stop that one, "
-                "or choose another --run-id."
-            ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def resumes(settings: RunSettings, path: Path) -> bool:

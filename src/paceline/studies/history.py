@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from paceline.config.reader import read_file
 from paceline.core.errors import ConfigError, ResultsError
 from paceline.results import layout
-from paceline.results.folder import is_running
+from paceline.results.locks import is_running
 from paceline.results.names import file_name
 from paceline.results.status import Section, Status, read_status
 from paceline.studies.curves import TOTAL_REWARD, Curve, event_files, read_curves
