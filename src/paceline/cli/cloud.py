@@ -7,6 +7,7 @@ import sys
 from typing import TYPE_CHECKING
 
 from paceline.cli import cloud_train
+from paceline.cli.common import table
 from paceline.core.errors import PacelineError
 
 if TYPE_CHECKING:
@@ -124,6 +125,4 @@ def _list(runs: list[dict[str, object]], as_json: bool) -> None:
     else:
         labels = list(runs[0])[:-2]
         rows = [labels, *(["-" if one[label] is None else str(one[label]) for label in labels] for one in runs)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print(table(rows, numbers=()))

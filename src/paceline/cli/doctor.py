@@ -6,9 +6,7 @@ import json
 from rich.console import Console
 from rich.text import Text
 
-from paceline.config.fields import Key
-from paceline.config.load import load_settings
-from paceline.config.settings import RunSettings
+from paceline.cli.game import add_game_arguments, game_settings
 from paceline.core.paths import user_path
 from paceline.machine.report import Report, collecting
 
@@ -22,16 +20,6 @@ EPILOG = """examples:
 The exit status is 1 if there is an error, and 0 if there are at most warnings.
 """
 
-# The flags that `train` has too, by their settings.
-SETTINGS = {
-    "build": "env_settings.env_path",
-    "env_args": "env_settings.env_args",
-    "timeout_wait": "env_settings.timeout_wait",
-    "no_graphics": "engine_settings.no_graphics",
-    "display": "paceline.display",
-    "editor_port": "paceline.editor_port",
-}
-
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EPILOG
@@ -39,26 +27,6 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--rented", action="store_true", help="also warn if the build calls for another machine")
     add_game_arguments(parser, required=False)
-
-
-def add_game_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
-    game = parser.add_mutually_exclusive_group(required=required)
-    game.add_argument("build", nargs="?", metavar="BUILD", help="a program, a folder, a .zip or a .tar.gz")
-    game.add_argument("--editor", action="store_true", help="wait for Play in the Editor, in place of a build")
-    parser.add_argument("--editor-port", type=int, metavar="PORT", help="the port on which to wait (default: 5004)")
-    parser.add_argument("--display", help="where cameras render: auto, none, xvfb, xorg or :N (default: auto)")
-    parser.add_argument("--no-graphics", action="store_true", default=None, help="render nothing")
-    parser.add_argument("--timeout-wait", type=int, metavar="SECONDS", help="how long to wait (default: 60)")
-    parser.add_argument("--env-args", nargs=argparse.REMAINDER, help="pass all the remaining words to the player")
-
-
-def game_settings(args: argparse.Namespace) -> RunSettings:
-    given: dict[str, object] = {
-        Key(key, "BUILD" if name == "build" else f"--{name.replace('_', '-')}"): value
-        for name, key in SETTINGS.items()
-        if (value := getattr(args, name)) is not None
-    }
-    return load_settings(None, given | {"env_settings.max_lifetime_restarts": 0})  # a first failure is the news
 
 
 def run(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from paceline.cli.doctor import add_game_arguments, game_settings
+from paceline.cli.game import add_game_arguments, game_settings
 from paceline.core.errors import ConfigError
 from paceline.core.paths import user_path
 from paceline.core.system import shell_line
