@@ -149,7 +149,7 @@ class TorchSettings(Model):
     ignores_unknown_keys = True
 
     device: Annotated[str, Lower] | None = Field(
-        default=None, description="cpu, cuda, cuda:N, mps or xpu. Without it, one is chosen"
+        default=None, description="cpu, cuda, cuda:N, mps or xpu, to act and to learn on. Without it, each is chosen"
     )
 
 
