@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from paceline.core.steps import ASKING, Actions
+from paceline.players.survey import random_actions
 
 
 def scores(scene, act, episodes):
@@ -29,15 +30,7 @@ def scores(scene, act, episodes):
 
 def at_random(scene):
     rng = np.random.default_rng(0)
-
-    def act(steps):
-        spec = scene.specs[steps.behavior]
-        noise = rng.random((steps.asking, spec.choices)) - steps.forbidden[steps.endings == ASKING]
-        choices = [branch.argmax(1) for branch in np.split(noise, np.cumsum(spec.branches, dtype=int), axis=1)[:-1]]
-        discrete = np.array(choices, np.int32).reshape(len(spec.branches), steps.asking).T
-        return Actions(rng.uniform(-1, 1, (steps.asking, spec.continuous)), discrete)
-
-    return act
+    return lambda steps: random_actions(scene.specs[steps.behavior], steps, rng)
 
 
 def with_model(path, prefix=""):
