@@ -4,12 +4,9 @@ Ray never loads into pytest's own process: a driver is a script or a command, in
 """
 
 import contextlib
-import ctypes
 import importlib.util
 import os
 import secrets
-import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -18,8 +15,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-NEW_NETWORK = 0x40000000
-NETWORK = Path("/proc/thread-self/ns/net")
 OFFLINE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
@@ -31,30 +26,18 @@ QUICK_DEATH = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 100
 
 
 @contextlib.contextmanager
-def offline_network():
-    """Within it, this thread and what it starts have a network of their own, with only loopback."""
+def offline_ray(monkeypatch):
+    """Only loopback, a scratch HOME and Ray's offline settings. Gives a folder whose path is short enough for Ray."""
+    from namespaces import loopback_only  # with pytest, which a node can do without
     from support import lacking
 
-    if sys.platform != "linux" or os.geteuid() or not all(map(shutil.which, ("ip", "unshare"))):
-        lacking("root on Linux and iproute2, for a network namespace")
     if not importlib.util.find_spec("ray"):
         lacking("Ray, which has no wheel for every Python")
-    system = ctypes.CDLL(None)
-    with NETWORK.open() as outside:
-        if system.unshare(NEW_NETWORK):
-            lacking("the right to make a network namespace")
-        try:
-            assert [name for _, name in socket.if_nameindex()] == ["lo"]
-            subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            yield
-        finally:
-            assert system.setns(outside.fileno(), NEW_NETWORK) == 0
-
-
-@contextlib.contextmanager
-def offline_ray(monkeypatch):
-    """That network, a scratch HOME and Ray's offline settings. Gives a folder whose path is short enough for Ray."""
-    with offline_network(), tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch:
+    with (
+        loopback_only() as entered,
+        entered(),
+        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch,
+    ):
         for name in [name for name in os.environ if name.startswith("RAY_") or "proxy" in name.lower()]:
             monkeypatch.delenv(name)
         (home := Path(scratch, "home")).mkdir()

@@ -2,21 +2,19 @@
 
 import base64
 import contextlib
-import ctypes
 import functools
 import json
 import logging
 import os
 import shutil
-import socket
 import subprocess
-import sys
 import urllib.request
 from pathlib import Path
 
 import cloud_mocks as mocks
 import pytest
 from cloud_machines import Machine, Relay, listens, until
+from namespaces import loopback_only
 from support import ROOT, lacking
 
 from paceline.cli.main import main
@@ -24,8 +22,6 @@ from paceline.remote import aws_client, cargo
 from paceline.remote.record import local_records
 from paceline.remote.run import Run
 
-NEW_NETWORK = 0x40000000
-HERE = Path("/proc/thread-self/ns/net")
 IMAGE = {
     "ami_id": "ami-0123456789abcdef0",
     "name": "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-amd64-server-20260101",
@@ -42,28 +38,10 @@ IMAGE = {
 @pytest.fixture(scope="session")
 def namespace():
     """Within it, this thread and the threads and processes that it starts can reach nothing outside."""
-    if sys.platform != "linux" or os.geteuid() or not all(map(shutil.which, ("ip", "setpriv", "ssh", "openssl"))):
-        lacking("root on Linux, iproute2, OpenSSH and OpenSSL, for a network namespace and a scratch user")
-    system = ctypes.CDLL(None)
-    with HERE.open() as outside:
-        if system.unshare(NEW_NETWORK):
-            lacking("the right to make a network namespace")
-        with HERE.open() as inside:
-
-            @contextlib.contextmanager
-            def entered():
-                with HERE.open() as before:
-                    assert system.setns(inside.fileno(), NEW_NETWORK) == 0
-                    try:
-                        assert [name for _, name in socket.if_nameindex()] == ["lo"]
-                        yield
-                    finally:
-                        system.setns(before.fileno(), NEW_NETWORK)
-
-            assert system.setns(outside.fileno(), NEW_NETWORK) == 0
-            with entered():
-                subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-            yield entered
+    if not all(map(shutil.which, ("setpriv", "ssh", "openssl"))):
+        lacking("setpriv, OpenSSH and OpenSSL, for a scratch user and its machine")
+    with loopback_only() as entered:
+        yield entered
 
 
 @pytest.fixture(autouse=True)
