@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import shutil
 import signal
 import statistics
 import time
@@ -24,7 +25,7 @@ SCHEDULES = ("learning_rate", "beta", "epsilon")
 ENDLESS = {"default_settings": SMALL | {"max_steps": 10**9}}
 # Trains config.yaml, and prints every single lag and the recorders whose episodes reached each learner.
 WATCHED_RUN = """
-    import collections, json, sys
+    import collections, contextlib, json
     from pathlib import Path
     from paceline.algorithms.on_policy import OnPolicy
     from paceline.cluster.collectors import connect_collectors
@@ -43,8 +44,17 @@ WATCHED_RUN = """
             recorders.update((chunk.episodes >> 40).tolist())
         absorb(learner, chunk, report)
 
+    @contextlib.contextmanager
+    def together(*arguments):
+        "The run is so short that one collector could finish it while another starts."
+        with connect_collectors(*arguments) as fleet:
+            import ray
+
+            ray.get([post.calls[-1].answer for post in fleet._posts])
+            yield fleet
+
     OnPolicy.absorb = watched
-    train(load_settings(Path("config.yaml"), {}), writers=[Lags()], collectors=connect_collectors)
+    train(load_settings(Path("config.yaml"), {}), writers=[Lags()], collectors=together)
     print(json.dumps([lags, len(recorders)]))
 """
 
@@ -257,6 +267,56 @@ def test_a_run_on_ray_resumes_and_plays_in_inference(tmp_path, offline_ray):
 
 
 @pytest.mark.long
+def test_unitys_own_code_is_shipped_to_three_collectors_and_imitates(tmp_path, ray_cluster, peer):
+    """The last node fetches the build after its timers have changed, as they do when a player leaves on the head."""
+    build, demos = tmp_path / "build", tmp_path / "demos"
+    shutil.copytree(peer().parent, build, ignore=shutil.ignore_patterns("wheels", "ML-Agents"))
+    demos.mkdir()
+    patient = SMALL | {"reward_signals": {"extrinsic": {"gamma": 0.99}}, "summary_freq": 2000}
+    patient["hyperparameters"] = {"batch_size": 64, "buffer_size": 512, "learning_rate": 5e-3}
+    config = {"behaviors": {"Seeker": patient | {"max_steps": 10000}}, "environment_parameters": {"distance": 0.5}}
+    scene = ["--scene", "discrete", "--agents", "8"]
+    run(tmp_path / "teacher", build / "player.x86_64", config, env_settings__env_args=[*scene, "--record", str(demos)])
+
+    gail = {"demo_path": "demos", "strength": 0.01, "network_settings": {"hidden_units": 16}}
+    config["behaviors"]["Seeker"] |= {
+        "reward_signals": patient["reward_signals"] | {"gail": gail},
+        "behavioral_cloning": {"demo_path": "demos", "strength": 0.1, "steps": 5000},
+        "max_steps": 10**9,
+    }
+    ray_cluster.add_node()
+    doomed = ray_cluster.add_node(cpus=2)
+    words = "--env", build, "--ray", ray_cluster.address, "--num-envs", 3, "--collectors", 3, "--env-args", *scene
+    with trainer_process(tmp_path, config, *words) as trainer:
+        until(trainer, lambda: trainer.said().count("Connected to") == 3)
+        (timers,) = build.glob("ML-Agents/Timers/*")
+        timers.write_text("{}")
+        doomed.kill()
+        far = ray_cluster.add_node(cpus=2, hidden=tmp_path)
+        until(trainer, lambda: trainer.said().count("Connected to") == 5)
+        summaries = trainer.said().count("Step: ")
+        until(trainer, lambda: trainer.said().count("Step: ") > summaries + 10)
+        trainer.terminate()
+        assert trainer.wait(120) == 0, trainer.said()
+    assert len(list(far.cache.glob("shipped/*/build/Unity.ML-Agents.dll"))) == 1
+    rows = rows_of(tmp_path / "results/ppo")["Seeker"]
+    assert float(rows[-1][REWARD]) > 0.9
+    assert any(row["Losses/GAIL Loss"] and row["Losses/Pretraining Loss"] for row in rows)
+
+
+@pytest.mark.long
+def test_a_node_that_joins_without_paceline_is_named(tmp_path, ray_cluster):
+    ray_cluster.add_node(cpus=0)
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/paceline.py").write_text("import absent")
+    with trainer_process(tmp_path, ENDLESS, "--env", shapes(tmp_path / "a"), "--ray", ray_cluster.address) as trainer:
+        until(trainer, lambda: "To see the curves" in trainer.said())
+        ray_cluster.add_node(PYTHONPATH=str(tmp_path / "other"))
+        assert trainer.wait(120) == 1
+    assert "[ERROR] The node 127.0.0.1 has no Paceline" in trainer.said()
+
+
+@pytest.mark.long
 def test_a_cluster_with_no_room_says_so(tmp_path, ray_cluster):
     ray_cluster.add_node(cpus=0)
     words = "--example", "ball", "--ray", ray_cluster.address, "--timeout-wait", 1
@@ -272,13 +332,11 @@ def test_a_cluster_with_no_room_says_so(tmp_path, ray_cluster):
         (["--example", "ball", "--ray", "local", "--seeds", "2"], "--seeds runs on this machine only"),
         (["--example", "ball", "--ray", "local", "--num-envs", "auto"], "give the run's total of players"),
         (["--example", "ball", "--ray", "local", "--collectors", "2"], "--num-envs is 1"),
-        (["--example", "ball", "--collectors", "1"], "--ray"),
+        (["--example", "ball", "--collectors", "1"], "add --ray local"),
     ],
 )
-def test_what_cannot_run_on_ray_is_refused_before_anything_starts(tmp_path, offline_ray, words, message):
-    done = paceline("train", *words, cwd=tmp_path, check=False)
-    assert done.returncode
-    assert message in done.stdout
+def test_what_cannot_run_on_ray_is_refused_before_anything_starts(tmp_path, offline_ray, command, words, message):
+    assert message in command("train", *words, fails=True)
     assert not any(tmp_path.iterdir())
 
 

@@ -87,6 +87,7 @@ def test_a_sweep_outlives_ctrl_c_and_a_lost_node(ray_cluster, offline_ray, tmp_p
     monkeypatch.chdir(tmp_path)
     write_tree(tmp_path / "game", {"a.x86_64": "#!/bin/sh\n", "large": bytes(9 << 20), "empty": "", ".key": "secret"})
     write_sweep(cloning() | {"max_steps": 10000}, [0.1, 0.001, 0.2, 0.3, 0.4])
+    timers = write_tree(tmp_path / "game/ML-Agents/Timers", {"a_timers.json": ""}) / "a_timers.json"
     trainer, results = ("-S", held_trainer.__file__, board), Path("results/a")
     node.started()
 
@@ -108,6 +109,7 @@ def test_a_sweep_outlives_ctrl_c_and_a_lost_node(ray_cluster, offline_ray, tmp_p
     assert there[0]["files"] == {"a.x86_64": [10, 0o100], "large": [9 << 20, 0], "empty": [0, 0]}
     assert there[0]["demos"] == ["one.demo"]
     arrived = Path(there[0]["build"]).stat().st_mtime_ns
+    timers.write_text("{}")  # as a player of Unity's does when it leaves
 
     with sweeping(ray_cluster.address, *trainer) as sweep:
         until(sweep, lambda: len(starts()) == 8)
@@ -117,6 +119,7 @@ def test_a_sweep_outlives_ctrl_c_and_a_lost_node(ray_cluster, offline_ray, tmp_p
     assert sweep.said().count("was lost with its node") == 2
     assert all(line.startswith(("[INFO]", "[WARNING]")) for line in sweep.said().partition("\n\n")[0].splitlines())
     assert Path(there[0]["build"]).stat().st_mtime_ns == arrived
+    assert {start["build"] for start in starts()} == {"game", there[0]["build"]}
     assert [start["resumed"] for start in starts()] == [False] * 5 + [True] * 5
     assert states() == ["finished", "pruned", "finished", "finished", "finished"]
     assert load_settings(results / "best.yaml").paceline.ray is None
@@ -148,6 +151,21 @@ def test_a_trial_trains_on_one_node_and_goes_on_from_its_checkpoint_on_another(r
     assert (kept.env_settings.env_path, kept.behavior("Ball").init_path) == ("game", start)
     assert kept.behavior("Ball").behavioral_cloning.demo_path == "demos"
     assert json.loads((run / "run_logs/training_status.json").read_text())["Ball"]["init_path"] == start
+
+
+@pytest.mark.long
+def test_a_node_that_joins_for_a_waiting_trial_is_checked(ray_cluster, tmp_path, monkeypatch):
+    ray_cluster.add_node(0)
+    monkeypatch.chdir(tmp_path)
+    write_build(tmp_path / "game", "ball")
+    write_sweep(SMALL, [0.001])
+    other = write_tree(tmp_path / "other", {"paceline.py": "__version__ = '0.0.9'"})
+    with sweeping(ray_cluster.address) as sweep:
+        until(sweep, lambda: "trial-001 tries" in sweep.said())
+        ray_cluster.add_node(PYTHONPATH=str(other))
+        assert sweep.wait() == 1
+    assert "[ERROR] The node 127.0.0.1 has Paceline 0.0.9" in sweep.said()
+    assert states() == ["running"]
 
 
 @pytest.mark.long

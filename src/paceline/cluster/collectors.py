@@ -6,6 +6,7 @@ from pathlib import Path
 
 from paceline.cluster.connection import connected
 from paceline.config.settings import RunSettings
+from paceline.players.builds import prepare_build
 from paceline.training.hosts import Collectors
 
 
@@ -13,6 +14,8 @@ from paceline.training.hosts import Collectors
 def connect_collectors(settings: RunSettings, logs: Path, command: list[str] | None) -> Iterator[Collectors]:
     """On the cluster that the settings name."""
     assert settings.paceline.ray
+    if (build := settings.env_settings.env_path) and not command:
+        prepare_build(build)  # a wrong path is named at once, and not when a cluster has started
     with connected(settings.paceline.ray), open_collectors(settings, logs, command) as collectors:
         yield collectors
 

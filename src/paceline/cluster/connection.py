@@ -42,9 +42,10 @@ def connected(address: str) -> Iterator[None]:
         return
     _check_address(address)
     with _driving(address, {}):
-        from paceline.cluster.versions import check_nodes
+        from paceline.cluster import versions
 
-        check_nodes()
+        versions.checked.clear()
+        versions.check_nodes()
         yield
 
 

@@ -15,7 +15,7 @@ from paceline.cluster.errors import ClusterError
 from paceline.cluster.messages import Delivery, Game, Order
 from paceline.cluster.placement import Share
 from paceline.cluster.station import Station
-from paceline.cluster.versions import ask_version, check_version, live_nodes
+from paceline.cluster.versions import check_nodes
 
 if TYPE_CHECKING:
     from paceline.cluster.relay import Terms
@@ -37,7 +37,6 @@ class Post:
     def __init__(self, game: Game, share: Share, launches: Iterator[int]) -> None:
         self.share, self._game, self._launches = share, game, launches
         self._deaths = 0
-        self._checked = {node["NodeID"] for node in live_nodes()}  # on connecting
         self._hire()
 
     def __str__(self) -> str:
@@ -64,14 +63,15 @@ class Post:
         call = self.calls.popleft()
         try:
             answer = ray.get(call.answer)
-            if self.node is None:
-                self._arrive(*answer)
-                return call, Delivery()
         except ray.exceptions.RayTaskError:
             raise
         except ray.exceptions.RayError as error:
             self._replace(error)
             return None
+        if self.node is None:
+            self.node = answer
+            check_nodes()
+            return call, Delivery()
         for level, line in answer.lines:
             logger.log(level, "%s: %s", self, line)
         if answer.failure:
@@ -81,16 +81,10 @@ class Post:
             self._deaths = 0
         return call, answer
 
-    def _arrive(self, node_id: str, address: str) -> None:
-        self.node = f"{address} ({node_id[:8]})"
-        for node in [] if node_id in self._checked else live_nodes():
-            if node["NodeID"] == node_id:
-                check_version(node, ray.get(ask_version(node)))
-                self._checked.add(node_id)
-
     def _replace(self, error: Exception) -> None:
         ray.kill(self.actor)  # it may be only out of reach
         logger.debug("%s: %s", self, error)
+        check_nodes()  # on a new node that lacks Paceline, an actor dies before it can say where it is
         self._deaths += 1
         if self._deaths >= MOST_DEATHS:
             reason = str(error).strip().splitlines()[-1][:300]

@@ -125,7 +125,10 @@ def delivered(parcel: Parcel) -> Path:
 def fetch(parcel: Parcel, folder: Path) -> None:
     for item, start, data in _pieces(parcel):
         if data is None:
-            raise ClusterError(f"{item.stamp[0]} has changed since the command began. Run the command again.")
+            raise ClusterError(
+                f"{item.stamp[0]} has changed since the command began, so it cannot be sent to a node. "
+                "Run the command again, with logs and whatever else is written kept out of the build's folder."
+            )
         (path := folder / item.name).parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab" if start else "wb") as file:
             file.write(data)

@@ -48,8 +48,8 @@ class Station:
         own.setLevel(logging.DEBUG if game.settings.debug else logging.INFO)
         os.environ[system.CORES_VARIABLE] = str(math.ceil(share.cores))
 
-    def node(self) -> tuple[str, str]:
-        return this_node(), ray.util.get_node_ip_address()
+    def node(self) -> str:
+        return f"{ray.util.get_node_ip_address()} ({this_node()[:8]})"
 
     def start(self) -> Delivery:
         with self._delivering() as delivery:

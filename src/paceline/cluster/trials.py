@@ -33,7 +33,6 @@ class Nodes:
     def __init__(self, settings: RunSettings) -> None:
         self._depot = None if is_private() else open_depot()
         self._builds: dict[str, Shipment] = {}
-        self._checked = {node["NodeID"] for node in live_nodes()}
         if self._depot:
             if (sync := settings.paceline.sync) and "://" not in sync:
                 raise ConfigError(f"sync: {sync} would be a folder on each node. Give a URL, or leave it out.")
@@ -44,10 +43,7 @@ class Nodes:
         return sum(count // min(players, max(cores)) for count in cores)
 
     def has_room(self) -> bool:
-        """Ray finds the room. A node that has joined is checked before any run is started for it."""
-        if joined := [node for node in live_nodes() if node["NodeID"] not in self._checked]:
-            check_nodes(joined)
-            self._checked |= {node["NodeID"] for node in joined}
+        """Ray finds the room."""
         return True
 
     def launch(
@@ -62,7 +58,8 @@ class Nodes:
         return NodeRun(settings.checkpoint_settings.run_id, order, console)
 
     def watch(self) -> None:
-        """Ray does."""
+        """A run that waits goes to a new node at once, so that is checked before the run's failure could count."""
+        check_nodes()
 
     def _abroad(self, settings: RunSettings, run: dict[str, Path]) -> Abroad | None:
         if self._depot is None:

@@ -7,9 +7,12 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from paceline.cluster.errors import INSTALL, ClusterError
+from paceline.cluster.private import PRIVATE
 
 Node = Mapping[str, Any]  # as `ray.nodes` gives it
 Version = tuple[str, str]  # the number, and a digest of the source: clones of different ages share a number
+
+checked: set[str] = set()  # the ids of nodes, since this process joined their cluster
 
 
 def live_nodes() -> list[Node]:
@@ -20,22 +23,24 @@ def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
-def check_nodes(nodes: list[Node] | None = None) -> None:
-    """Refuse a cluster in which a node that offers cores is unfit."""
-    asked = [(node, ask_version(node)) for node in nodes or live_nodes() if node["Resources"].get("CPU")]
+def check_nodes() -> None:
+    """Refuse, once, a node that offers cores and is unfit. A private cluster's node runs this very installation."""
+    offering = [node for node in live_nodes() if node["Resources"].get("CPU") and PRIVATE not in node["Resources"]]
+    asked = [(node, _ask(node)) for node in offering if node["NodeID"] not in checked]
+    checked.update(node["NodeID"] for node in offering)
     for node, answer in asked:
         try:
-            check_version(node, ray.get(answer))
+            _compare(node, ray.get(answer))
         except ray.exceptions.RayError:  # it has just been lost, and is given no work
             continue
 
 
-def ask_version(node: Node) -> "ray.ObjectRef[Version | None]":
+def _ask(node: Node) -> "ray.ObjectRef[Version | None]":
     task = ray.remote(_finder()).options(num_cpus=0, max_retries=0, scheduling_strategy=on_node(node["NodeID"]))
     return task.remote()
 
 
-def check_version(node: Node, there: Version | None) -> None:
+def _compare(node: Node, there: Version | None) -> None:
     if there == (here := _finder()()):
         return
     assert here is not None

@@ -11,6 +11,8 @@ from paceline.core.errors import ConfigError
 from paceline.core.paths import user_path
 from paceline.players import archives
 
+TIMERS = ("ML-Agents", "Timers")  # each player writes there as it leaves, which would make the build a new one
+
 
 @dataclass
 class NamedFiles:
@@ -61,6 +63,8 @@ def named_files(settings: RunSettings, config: dict[str, Any], run: str) -> Name
 
 def _files_in(folder: Path) -> Iterator[Path]:
     """Without hidden files, where keys are kept, and without what Unity marks as not for shipping."""
+    if folder.parts[-2:] == TIMERS:
+        return
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or "DoNotShip" in path.name or "ButDontShip" in path.name:
             continue
