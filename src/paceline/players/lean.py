@@ -8,6 +8,7 @@ from time import perf_counter
 
 from paceline.core.errors import ProtocolError
 from paceline.core.steps import Array
+from paceline.players.spinning import Spinning
 from paceline.players.transport import STRAY_SECONDS, Link, bind_loopback
 from paceline.wire import http2
 
@@ -16,8 +17,6 @@ logger = logging.getLogger(__name__)
 MOST_STRAYS = 32  # connections that have not introduced themselves, beyond one for each port
 HELLO_LIMIT = 1 << 20  # bytes in a request from such a connection
 BACKLOG_LIMIT = 16 << 20  # bytes that wait for a client which does not read
-SPIN_SECONDS = 0.003
-REST_ROUNDS = 8  # short waits that must follow a long one before spinning is worth another try
 
 _READ, _BOTH = selectors.EVENT_READ, selectors.EVENT_READ | selectors.EVENT_WRITE
 
@@ -95,14 +94,14 @@ class LeanLink:
 
 
 class LeanTransport:
-    """With `spin`, a short wait is spent polling: a sleeping core takes longer to wake than a request to decode."""
+    """With `spin`, a short wait may be spent polling."""
 
     sees_disconnects = True
 
     def __init__(self, spin: bool = False) -> None:
         self._selector = selectors.DefaultSelector()
         self._ports = 0
-        self.spin, self._rest = spin, 0
+        self.spinning = Spinning(spin)
 
     def listen(self, port: int | None) -> int:
         for listener in bind_loopback(port):
@@ -114,7 +113,7 @@ class LeanTransport:
     def receive(self, timeout: float) -> list[Link]:
         ready: list[Link] = []
         select, began, waited = self._selector.select, perf_counter(), 0.0
-        spin = SPIN_SECONDS if self.spin and not self._rest else 0.0
+        spin = self.spinning.seconds
         while True:
             for key, _ in select(0 if waited < spin else timeout - waited):
                 link = key.data
@@ -124,10 +123,7 @@ class LeanTransport:
                     ready.append(link)
             waited = perf_counter() - began
             if ready or waited >= timeout:
-                if waited >= SPIN_SECONDS:  # a slow game, or a busy machine on which we took the game's core
-                    self._rest = REST_ROUNDS
-                elif self._rest:
-                    self._rest -= 1
+                self.spinning.note(waited, began + waited)
                 return ready
 
     def tidy(self, elapsed: float) -> None:

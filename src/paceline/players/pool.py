@@ -106,7 +106,7 @@ class Pool:
     def spare_a_core(self) -> None:
         """Another thread works while the players play, so a wait for them may no longer be worth a core."""
         if isinstance(self._transport, LeanTransport):
-            self._transport.spin &= system.cores() > self._players + 1
+            self._transport.spinning.allowed &= system.cores() > self._players + 1
 
     def send(self, data: bytes) -> None:
         """Add side-channel data to every player's next reply."""
