@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from paceline.config.dump import as_dict
 from paceline.core.errors import ResultsError
 from paceline.core.files import write_whole
-from paceline.results.folder import locked
+from paceline.results.locks import locked
 from paceline.studies.sweep.plan import Sweep
 
 FORMAT = 1
