@@ -10,8 +10,8 @@ from playing import at_random, scores, with_model
 from runs import SMALL, checkpoint, metrics, run, shapes, updates
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from paceline.algorithms.routes import make_actor
 from paceline.core.errors import ConfigError, PlayerError
-from paceline.core.steps import ASKING, Actions
 from paceline.examples.catalog import write_build
 from paceline.examples.scene import make_scene
 from paceline.examples.world import World
@@ -56,15 +56,10 @@ def test_a_run_learns_and_leaves_upstreams_folder(tmp_path, caplog):
 
 def test_the_exported_model_scores_within_five_percent_of_the_policy(tmp_path):
     outcome = run(tmp_path, shapes(tmp_path, HYBRID), {"default_settings": SMALL | {"max_steps": 4000}})
-    policy, generator = load_policy(outcome.folder / "Shapes")[0], torch.Generator().manual_seed(0)
+    live_actor = make_actor(load_policy(outcome.folder / "Shapes")[0], np.random.default_rng(0))
 
-    @torch.no_grad()
     def with_policy(steps):
-        asking = steps.endings == ASKING
-        observations = [torch.from_numpy(values[asking]) for values in steps.observations]
-        distribution, _ = policy(observations, torch.from_numpy(steps.forbidden[asking]))
-        continuous, discrete = distribution.sample(generator)
-        return Actions(distribution.for_game(continuous).numpy(), discrete.numpy())
+        return live_actor.decide(steps, None).actions
 
     def scene():
         return make_scene("shapes", World(seed=9), agents=100, layout=json.dumps(HYBRID))

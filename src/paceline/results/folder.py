@@ -12,8 +12,7 @@ from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core.errors import ResultsError
 from paceline.core.files import PARTIAL, write_whole, writing
 from paceline.results import layout
-from paceline.results.locks import lock_of
-from paceline.results.locks import locked as locked  # studies.sweep.record imports it from here
+from paceline.results.locks import lock_of, locked
 from paceline.results.names import file_name, without_secrets
 from paceline.results.replaced import Replacement, show_events
 from paceline.results.status import Status, read_status

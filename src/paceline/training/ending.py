@@ -42,7 +42,7 @@ def finish(
         announce_rate(outcome)
     if not run.inference:
         announce_models(outcome)
-    if trained and compiling > COMPILING_SHARE * sum(outcome.seconds.values()):
+    if trained and compiling > max(1, COMPILING_SHARE * sum(outcome.seconds.values())):
         logger.info("Compiling limited the rate (%.0f s). Later runs are spared that.", compiling)
     elif trained:
         threaded = any(role.trainer.settings.threaded for role in loop.roles.values())
