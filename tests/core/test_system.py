@@ -5,7 +5,7 @@ import psutil
 import pytest
 from launching import linux, posix, write_tree
 
-from paceline.core import system
+from paceline.core import limits, system
 
 MIB = 1 << 20
 GROUPS = {
@@ -33,13 +33,13 @@ GROUPS = {
 @pytest.mark.parametrize("files", GROUPS.values(), ids=GROUPS)
 def test_limits_of_a_container(tmp_path, files):
     write_tree(tmp_path, files)
-    assert system.cores(tmp_path) == 1
-    assert system.memory_limit(tmp_path) == 100 * MIB
-    assert system.memory_available(tmp_path) == 40 * MIB
+    assert limits.cores(tmp_path) == 1
+    assert limits.memory_limit(tmp_path) == 100 * MIB
+    assert limits.memory_available(tmp_path) == 40 * MIB
 
 
 def test_with_no_container_the_machine_is_the_limit(tmp_path):
-    assert system.memory_limit(tmp_path) == psutil.virtual_memory().total
+    assert limits.memory_limit(tmp_path) == psutil.virtual_memory().total
 
 
 @linux
@@ -47,7 +47,7 @@ def test_cores_follow_the_affinity():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(allowed)})
     try:
-        assert system.cores() == 1
+        assert limits.cores() == 1
     finally:
         os.sched_setaffinity(0, allowed)
 

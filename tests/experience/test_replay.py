@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sac_cases import CAMERA, CONTINUOUS, made_up_chunk
 
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor, Spec
 from paceline.experience.replay import Replay, fitting_rows, row_bytes
@@ -64,7 +64,7 @@ def test_memory_is_touched_only_as_the_ring_fills():
 
 
 def test_a_buffer_beyond_the_memory_is_refused_with_a_size_that_fits(monkeypatch):
-    monkeypatch.setattr(system, "memory_available", lambda: 8 * 10**9)
+    monkeypatch.setattr(limits, "memory_available", lambda: 8 * 10**9)
     with pytest.raises(ConfigError, match=r"21\.2 GB .* 8\.0 GB .*buffer_size from 1000000 to \d+ or") as refusal:
         fitting_rows(BIG_CAMERA, 0, 10**6, 10**7, 64)
     advised = int(str(refusal.value).split(" or less")[0].split()[-1])
@@ -72,7 +72,7 @@ def test_a_buffer_beyond_the_memory_is_refused_with_a_size_that_fits(monkeypatch
 
 
 def test_a_short_run_needs_only_its_own_steps_and_their_endings(monkeypatch):
-    monkeypatch.setattr(system, "memory_available", lambda: 8 * 10**9)
+    monkeypatch.setattr(limits, "memory_available", lambda: 8 * 10**9)
     assert fitting_rows(BIG_CAMERA, 0, 10**9, 1000, 64) == 2000
     assert 300_000 < fitting_rows(BIG_CAMERA, 0, 10**9, 300_000, 64) < 8e9 / (3 * 84 * 84)
     with pytest.raises(ConfigError):

@@ -6,7 +6,7 @@ from launching import eventually, gone, posix, script, start
 
 from paceline.config.load import load_settings
 from paceline.config.settings import EnvSettings
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.errors import PlayerError
 from paceline.players.launch import Launcher, command_launcher
 from paceline.players.restarts import RestartBudget, bloated
@@ -64,8 +64,8 @@ def test_a_program_that_cannot_start_gets_its_remedy(tmp_path):
 
 @posix
 def test_a_player_that_really_grows_is_recycled(tmp_path, monkeypatch):
-    monkeypatch.setattr(system, "memory_limit", lambda: 1 << 30)
-    monkeypatch.setattr(system, "memory_available", lambda: 1 << 20)
+    monkeypatch.setattr(limits, "memory_limit", lambda: 1 << 30)
+    monkeypatch.setattr(limits, "memory_available", lambda: 1 << 20)
     leak = f"'{sys.executable}' -c 'import time; kept = bytes([1]) * (64 << 20); time.sleep(300)'"
     player = start(tmp_path, f"until [ -e $LOG ]; do sleep 0.01; done; {leak}", index=4)
     assert bloated([player]) is None
@@ -99,8 +99,8 @@ def test_minus_one_lifts_the_limits_and_zero_forbids_restarts():
     ],
 )
 def test_who_is_recycled(monkeypatch, free, sizes, expected):
-    monkeypatch.setattr(system, "memory_limit", lambda: 1000)
-    monkeypatch.setattr(system, "memory_available", lambda: free)
+    monkeypatch.setattr(limits, "memory_limit", lambda: 1000)
+    monkeypatch.setattr(limits, "memory_available", lambda: free)
     players = [
         Mock(index=index, first_memory=lambda size=size: size[0], memory=lambda size=size: size[1])
         for index, size in enumerate(sizes)

@@ -12,7 +12,7 @@ from launching import eventually, posix
 from runs import SMALL, shapes
 
 from paceline.config.load import load_settings
-from paceline.core import system
+from paceline.core import limits
 from paceline.studies.sweep import jobs, local, search
 from paceline.studies.sweep.adviser import Adviser
 from paceline.studies.sweep.plan import Plan
@@ -97,13 +97,13 @@ def test_a_stopped_sweep_continues(command, stand_in, by):
 def test_runs_go_side_by_side_as_cores_and_memory_allow(command, stand_in, monkeypatch):
     Path("hold").touch()
     settings = load_settings(None, {EPOCHS: 7, "env_settings.num_envs": 2})
-    monkeypatch.setattr(system, "cores", lambda: 5)
+    monkeypatch.setattr(limits, "cores", lambda: 5)
     monkeypatch.setattr(local, "FIRST_GUESS", 1 << 30)
     with jobs.open_jobs(settings, "ball", 9, None) as pool:
         pool.start(settings, "a", 1)
-        monkeypatch.setattr(system, "memory_available", lambda: 3 << 29)
+        monkeypatch.setattr(limits, "memory_available", lambda: 3 << 29)
         assert not pool.has_room()
-        monkeypatch.setattr(system, "memory_available", lambda: 1 << 40)
+        monkeypatch.setattr(limits, "memory_available", lambda: 1 << 40)
         assert pool.has_room()
         pool.start(settings, "b", 1)
         assert not pool.has_room()

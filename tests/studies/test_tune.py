@@ -12,7 +12,7 @@ from runs import SMALL, shapes
 
 from paceline.cluster import connection
 from paceline.config.load import load_settings
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.errors import PlayerError
 from paceline.examples.catalog import write_build
 from paceline.players.launch import open_launcher
@@ -69,7 +69,7 @@ def pretend_trials(monkeypatch, gain):
         return Trial(choice, rate, 4, 1.0, (rate,) * 4, {"game": 0.2, "acting": 0.8}, 1.0, 1, 1)
 
     monkeypatch.setattr(bench, "run_trial", measured)
-    monkeypatch.setattr(system, "cores", lambda: 8)
+    monkeypatch.setattr(limits, "cores", lambda: 8)
     monkeypatch.setattr(bench, "COLLECTOR_BYTES", 0)
     monkeypatch.setattr(connection, "has_ray", lambda: gain > 0)
     roomy = SMALL | {"hyperparameters": {"batch_size": 64, "buffer_size": 4096}}

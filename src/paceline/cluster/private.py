@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paceline.cluster.errors import ClusterError
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.children import Child
 from paceline.core.files import write_whole
 
@@ -72,7 +72,7 @@ def _serve(folder: Path) -> None:
     resources = {PRIVATE: 1, "TPU": 0}  # Ray would ask a metadata address about anything that looks like a TPU
     context = ray.init(
         "local",
-        num_cpus=system.cores(),
+        num_cpus=limits.cores(),
         resources=resources,
         include_dashboard=False,
         log_to_driver=False,

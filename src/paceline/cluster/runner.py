@@ -16,7 +16,7 @@ from paceline.config.dump import as_yaml
 from paceline.config.fields import path as plain_path
 from paceline.config.settings import RunSettings
 from paceline.core.children import Child
-from paceline.core.system import CORES_VARIABLE
+from paceline.core.limits import CORES_VARIABLE
 from paceline.results import layout
 from paceline.results.mirror import Mirror
 

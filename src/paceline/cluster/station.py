@@ -18,7 +18,7 @@ from paceline.cluster.messages import Delivery, Game, Harvest, Order
 from paceline.cluster.placement import Share
 from paceline.cluster.shipping import this_node, unpacked
 from paceline.config.settings import RunSettings
-from paceline.core import system
+from paceline.core import limits, system
 from paceline.core.errors import PacelineError, PlayerError
 from paceline.core.jit import noting_compilation
 from paceline.core.spec import Behavior
@@ -46,7 +46,7 @@ class Station:
         own = logging.getLogger("paceline")
         own.handlers, own.propagate = [self._journal], False
         own.setLevel(logging.DEBUG if game.settings.debug else logging.INFO)
-        os.environ[system.CORES_VARIABLE] = str(math.ceil(share.cores))
+        os.environ[limits.CORES_VARIABLE] = str(math.ceil(share.cores))
 
     def node(self) -> str:
         return f"{ray.util.get_node_ip_address()} ({this_node()[:8]})"

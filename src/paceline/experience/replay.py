@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Spec
 from paceline.core.steps import Array
@@ -23,7 +23,7 @@ def fitting_rows(spec: Spec, memory_size: int, buffer_size: int, max_steps: int,
 
     Each trajectory takes one row more than it has steps, so a run makes at most two rows a step.
     """
-    each, free = row_bytes(blank_tape(spec, 1, memory_size)), system.memory_available()
+    each, free = row_bytes(blank_tape(spec, 1, memory_size)), limits.memory_available()
     least, room = min(buffer_size, max_steps + max_steps // horizon), int(free * MEMORY_SHARE) // each
     if least > room:
         raise ConfigError(

@@ -9,7 +9,7 @@ from importlib import metadata
 import psutil
 
 from paceline import __version__
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.errors import PlayerError
 from paceline.machine.host import Host
 from paceline.machine.report import Problem, Report, Section
@@ -60,7 +60,7 @@ def _software(report: Report, host: Host) -> None:
 
 
 def _resources(report: Report, host: Host) -> None:
-    cores, limit, free = system.cores(host.root), system.memory_limit(host.root), system.memory_available(host.root)
+    cores, limit, free = limits.cores(host.root), limits.memory_limit(host.root), limits.memory_available(host.root)
     all_cores, all_memory = os.cpu_count() or 1, psutil.virtual_memory().total
     report.machine |= {"cores": cores, "memory_bytes": limit, "memory_available_bytes": free}
     report.row("Cores", f"{cores}{f', limited from {all_cores}' if cores < all_cores else ''}")

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import Any
 
 from paceline.config.settings import RunSettings
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.spec import Behavior
 from paceline.core.steps import Actions, Array, Steps
 from paceline.players.cameras import has_cameras
@@ -106,7 +106,7 @@ class Pool:
     def spare_a_core(self) -> None:
         """Another thread works while the players play, so a wait for them may no longer be worth a core."""
         if isinstance(self._transport, LeanTransport):
-            self._transport.spinning.allowed &= system.cores() > self._players + 1
+            self._transport.spinning.allowed &= limits.cores() > self._players + 1
 
     def send(self, data: bytes) -> None:
         """Add side-channel data to every player's next reply."""
@@ -271,4 +271,4 @@ def _open_transport(settings: RunSettings, players: int) -> Transport:
 
         return GrpcioTransport()
     threaded = any(one and one.threaded for one in (settings.default_settings, *settings.behaviors.values()))
-    return LeanTransport(spin=system.cores() > players + threaded)
+    return LeanTransport(spin=limits.cores() > players + threaded)

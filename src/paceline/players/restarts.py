@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from paceline.config.settings import EnvSettings
-from paceline.core import system
+from paceline.core import limits
 from paceline.players.launch import Player
 
 SHORT_OF_MEMORY = 0.1  # the free share of the memory limit below which a player is recycled
@@ -41,8 +41,8 @@ def bloated(players: Iterable[Player]) -> int | None:
     Give only players that have loaded their scene: growth counts from the first time that one is given.
     A player that is merely large is left alone, since its replacement would be as large.
     """
-    first, limit = {player: player.first_memory() for player in players}, system.memory_limit()
-    if system.memory_available() > SHORT_OF_MEMORY * limit:
+    first, limit = {player: player.first_memory() for player in players}, limits.memory_limit()
+    if limits.memory_available() > SHORT_OF_MEMORY * limit:
         return None
     growth = {player: player.memory() - size for player, size in first.items()}
     leaking = [player for player in first if growth[player] > max(LEAK * first[player], WORTH_RECYCLING * limit)]

@@ -11,8 +11,8 @@ import torch
 
 from paceline.algorithms.devices import Placement, choose_devices
 from paceline.algorithms.routes import is_fused, make_learner
+from paceline.core.limits import cores
 from paceline.core.spec import Behavior, Spec
-from paceline.core.system import cores
 from paceline.nets.policy import Policy
 from paceline.players.cards import nvidia_cards
 from paceline.results.checkpoints import Checkpoints

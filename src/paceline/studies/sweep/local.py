@@ -10,7 +10,7 @@ from pathlib import Path
 
 from paceline.config.dump import as_yaml
 from paceline.config.settings import RunSettings
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.children import Child
 
 FIRST_GUESS = 1 << 30  # bytes of a run, until one has been measured to its end
@@ -25,20 +25,20 @@ class ThisMachine:
 
     def capacity(self, players: int) -> int:
         """A trainer and its one player take turns, so a run keeps about a core busy for each of its players."""
-        return system.cores() // players
+        return limits.cores() // players
 
     def has_room(self) -> bool:
         """Runs that have just started are counted at the size to which they will grow."""
         self.watch()
         need = max(self._need, self._peak)
-        return system.memory_available() > need + sum(max(need - child.memory(), 0) for child in self._children)
+        return limits.memory_available() > need + sum(max(need - child.memory(), 0) for child in self._children)
 
     def launch(
         self, settings: RunSettings, trainer: Sequence[str], flags: Sequence[str], console: Path, slots: int
     ) -> Child:
         config = self._configs / f"{uuid.uuid4().hex}.yaml"
         config.write_text(as_yaml(settings), encoding="utf-8")
-        environment = os.environ | {system.CORES_VARIABLE: str(system.cores() // slots), "PYTHONUTF8": "1"}
+        environment = os.environ | {limits.CORES_VARIABLE: str(limits.cores() // slots), "PYTHONUTF8": "1"}
         with console.open("ab") as output:
             self._children.append(Child([sys.executable, *trainer, str(config), *flags], environment, output))
         return self._children[-1]

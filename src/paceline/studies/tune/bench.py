@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from threading import Event, Timer
 
-from paceline.core import system
+from paceline.core import limits, system
 from paceline.core.errors import PacelineError, PlayerError
 from paceline.players.launch import Launcher
 from paceline.studies.tune.scene import Scene
@@ -56,7 +56,7 @@ class Bench:
     seconds: float  # that each trial is timed for
     budget: Budget
     spread: Spread | None = None
-    free_memory: int = field(default_factory=system.memory_available)
+    free_memory: int = field(default_factory=limits.memory_available)
     done: list[Trial] = field(default_factory=list)
     failures: dict[Choice, str] = field(default_factory=dict)
     cut_short: bool = False  # a trial was left out for want of time

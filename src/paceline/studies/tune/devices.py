@@ -6,8 +6,8 @@ import torch
 
 from paceline.algorithms.devices import choose_devices
 from paceline.config.settings import BehaviorSettings, NetworkSettings, PPOSettings
+from paceline.core.limits import cores
 from paceline.core.spec import Sensor, Spec
-from paceline.core.system import cores
 from paceline.nets.body import Body
 from paceline.studies.tune.scene import Scene
 

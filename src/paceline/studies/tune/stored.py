@@ -7,7 +7,7 @@ from pathlib import Path
 
 from paceline.config.dump import as_dict
 from paceline.config.settings import BehaviorSettings, RunSettings
-from paceline.core import system
+from paceline.core import limits, system
 from paceline.core.errors import ResultsError
 from paceline.core.files import write_json
 from paceline.players.builds import prepare_build
@@ -23,7 +23,7 @@ class Stored:
         game = command or build_stamp(prepare_build(str(settings.env_settings.env_path)).executable)
         engine = settings.engine_settings
         speed = settings.env_settings.env_args, engine.target_frame_rate, settings.torch_settings.device
-        machine = platform.node(), system.cores(), system.memory_limit() >> 30
+        machine = platform.node(), limits.cores(), limits.memory_limit() >> 30
         work = (
             {name: _work(behavior) for name, behavior in settings.behaviors.items()},
             _work(settings.default_settings),

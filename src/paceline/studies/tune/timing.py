@@ -14,7 +14,7 @@ import psutil
 
 from paceline.algorithms.threads import library_threads
 from paceline.config.settings import BehaviorSettings, CheckpointSettings, RunSettings, SACSettings, TorchSettings
-from paceline.core import system
+from paceline.core import limits
 from paceline.core.errors import PlayerError
 from paceline.players.launch import Launcher
 from paceline.players.pool import Pool
@@ -135,7 +135,7 @@ def _await_players(loop: Loop, players: int, halt: Event) -> None:
         if ready := loop.turn().players:
             loading.difference_update(ready)
             time.sleep(LOADING_PAUSE)
-        if system.memory_available() < SHORT_OF_MEMORY / 2 * system.memory_limit() and players > 1:
+        if limits.memory_available() < SHORT_OF_MEMORY / 2 * limits.memory_limit() and players > 1:
             raise PlayerError("Memory ran short while the players were loading.")
 
 

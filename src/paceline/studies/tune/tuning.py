@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from paceline.config.settings import RunSettings
-from paceline.core import system
+from paceline.core import limits
 from paceline.players.graphics import needs_display
 from paceline.players.launch import Launcher
 from paceline.players.logs import scratch_logs
@@ -114,7 +114,7 @@ def _space(bench: Bench, plan: Plan, names: tuple[str, ...]) -> Space:
     threaded = any(scene.settings.behavior(name).threaded for name in scene.casts)
     return Space(
         start=Choice(1, scene.settings.env_settings.num_areas, threaded, names[0]),
-        cores=system.cores(),
+        cores=limits.cores(),
         areas=scene.replicates,
         variants=not plan.counts_only,
         devices=names,
@@ -134,7 +134,7 @@ def _keep(stored: Stored, trials: list[Trial], start: Choice) -> None:
 
 
 def _warnings(bench: Bench, plan: Plan, scales: list[ScaleResult], best: Trial | None) -> Iterator[str]:
-    if best and not (plan.collectors or plan.counts_only) and best.wants_collectors(system.cores()):
+    if best and not (plan.collectors or plan.counts_only) and best.wants_collectors(limits.cores()):
         yield NO_RAY
     if plan.areas is None and not bench.scene.replicates:
         yield REPLICATOR
