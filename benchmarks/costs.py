@@ -31,7 +31,7 @@ from paceline.algorithms.actor import snapshot_of
 from paceline.algorithms.routes import make_actor
 from paceline.algorithms.threads import library_threads
 from paceline.config.load import load_settings
-from paceline.core.system import CORES_VARIABLE, cores
+from paceline.core.limits import CORES_VARIABLE, cores
 from paceline.examples.catalog import write_build
 from paceline.experience.recorder import Recorder
 from paceline.players.launch import open_launcher

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from paceline.config.load import load_settings
-from paceline.core.system import cores
+from paceline.core.limits import cores
 from paceline.examples.catalog import write_build
 from paceline.studies.tune.trials import Choice
 from paceline.studies.tune.tuning import Plan, open_bench
