@@ -67,6 +67,7 @@ class Game:
             "network_settings": {"hidden_units": self.units, "num_layers": self.layers, "normalize": True},
             "time_horizon": self.horizon,
             "max_steps": int((updates + 0.5) * self.buffer),
+            "summary_freq": self.buffer // 2,  # so that the critic does not trail, and its time is counted
         }
         return {"behaviors": {"Shapes": behavior}}
 
