@@ -18,7 +18,7 @@ from paceline.remote.agent import clouds, transfer
 from paceline.remote.agent.folder import Folder, write
 from paceline.remote.agent.layout import MANIFEST
 from paceline.remote.agent.work import Work
-from paceline.remote.record import Launch, Record, new_name, state_folder
+from paceline.remote.record import Launch, Record, new_name, parse_record, state_folder
 
 ELF = b"\x7fELF".ljust(18, b"\0")
 
@@ -262,6 +262,11 @@ def test_the_machine_signs_as_botocore_does():
     keys = {"AccessKeyId": "id", "SecretAccessKey": "secret", "Token": "token"}
     ours = clouds.signed("PUT", url, b"weights", "eu-west-1", keys, request.headers["X-Amz-Date"])
     assert ours["Authorization"] == request.headers["Authorization"]
+
+
+def test_a_record_of_format_1_opens_whole():
+    stored = {"format": 1, "name": new_name("a"), "run_id": "a", "place": "aws", "spot": True, "resources": ["i-1"]}
+    assert parse_record(json.dumps(stored).encode(), "here").model_dump(exclude_unset=True) == stored
 
 
 @pytest.mark.parametrize(("text", "told"), [('{"format": 3}', "newer Paceline"), ("{", "is damaged")])
