@@ -79,7 +79,7 @@ class OnPolicy:
         normalizers = None
         if self._settings.network_settings.normalize:
             update_normalizers(self.policy, vectors_of(chunk, chunk.steps, self._room.device))
-            normalizers = copied_normalizers(self.policy)
+            normalizers = copied_normalizers(self.policy) if self._pair.trails else self.policy
         self._pair.judge(partial(self._buffer.add, chunk, normalizers), report)
 
     @property

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 from typing import TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from paceline.algorithms.learner import Report
-from paceline.algorithms.threads import library_threads
+from paceline.algorithms.threads import library_threads, wait_for
 
 Job: TypeAlias = Callable[[Report], None]
 Both: TypeAlias = Callable[[list[Callable[[], float]]], list[float]]
@@ -26,8 +26,8 @@ class Pair:
         """Without the run's `halt`, the critic does not trail."""
         self._cores, self._threads, self._halt = cores, cores if heavy else 1, halt or Event()
         # Light kernels are over too soon to gain, and many cores do more by dividing each product.
-        self._trails = halt is not None and cores > 1 and (heavy or not fused) and self._threads < 4
-        self._actor_first = self._trails and fused  # on both cores; the critic's kernels then need no interpreter
+        self.trails = halt is not None and cores > 1 and (heavy or not fused) and self._threads < 4
+        self._actor_first = self.trails and fused  # on both cores; the critic's kernels then need no interpreter
         self._second = ThreadPoolExecutor(1)  # one lasting thread keeps its heap and its libraries' scratch space warm
         self._jobs: deque[Future[Report]] = deque()
 
@@ -37,7 +37,7 @@ class Pair:
 
     def judge(self, job: Job, report: Report) -> None:
         """Work of the critic's that nothing waits for before the next update."""
-        if not self._trails:
+        if not self.trails:
             job(report)
             return
         while self._jobs and self._jobs[0].done():
@@ -58,7 +58,7 @@ class Pair:
                 try:
                     actor(report)
                 finally:
-                    if not self._trails:
+                    if not self.trails:
                         self.settle(report)
 
     def both(self, halves: list[Callable[[], float]]) -> list[float]:
@@ -70,19 +70,15 @@ class Pair:
 
     def settle(self, report: Report) -> None:
         """Wait for the critic."""
-        self._wait()
+        wait_for(self._jobs)
         while self._jobs:
             report.include(self._jobs.popleft().result())
 
     def cancel(self) -> None:
         """Drop the critic's jobs, and wait for the one that has begun."""
         self._jobs = deque(job for job in self._jobs if not job.cancel())
-        self._wait()
+        wait_for(self._jobs)
         self._jobs.clear()
-
-    def _wait(self) -> None:
-        while wait(self._jobs, timeout=0.2).not_done:  # Windows delivers no Ctrl-C during an endless wait
-            pass
 
     def _start(self, job: Job, threads: int = 1) -> None:
         self._jobs.append(self._second.submit(_reported, job, threads))

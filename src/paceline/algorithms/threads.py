@@ -1,7 +1,8 @@
 """How many threads libraries may use. Small products are quicker on one, and idle threads spin on players' cores."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from typing import Any
 
@@ -38,3 +39,8 @@ def library_threads(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def wait_for(jobs: Iterable[Future[Any]]) -> None:
+    while wait(jobs, timeout=0.2).not_done:  # Windows delivers no Ctrl-C during an endless wait
+        pass

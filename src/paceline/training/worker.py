@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
 from time import perf_counter
@@ -13,6 +13,7 @@ import torch
 from paceline.algorithms.actor import Snapshot, snapshot_of
 from paceline.algorithms.learner import Learner, Report
 from paceline.algorithms.rollback import Rollback, is_finite
+from paceline.algorithms.threads import wait_for
 from paceline.core.errors import PacelineError
 from paceline.experience.tape import Tape
 
@@ -55,8 +56,7 @@ class Worker:
 
     def wait(self) -> None:
         """Until the learner is at rest."""
-        while self._thread and wait(self.pending, timeout=0.2).not_done:
-            pass
+        wait_for(self.pending)
         if self._learner.trailing:
             self.pending.append(_finished(self._work([], None, to_rest=True)))
 
