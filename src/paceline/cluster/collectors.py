@@ -27,11 +27,10 @@ def open_collectors(settings: RunSettings, logs: Path, command: list[str] | None
     from paceline.cluster.messages import Game
     from paceline.cluster.placement import shares
     from paceline.cluster.shipping import ship
-    from paceline.cluster.versions import live_nodes
+    from paceline.cluster.versions import offered_cores
 
     build, results = settings.env_settings.env_path, settings.checkpoint_settings.results_dir
     shipment = ship(build, results) if build and not command else None
-    nodes = [int(node["Resources"].get("CPU", 0)) for node in live_nodes()]
-    places = shares(settings.env_settings.num_envs, settings.paceline.collectors, nodes)
+    places = shares(settings.env_settings.num_envs, settings.paceline.collectors, offered_cores())
     with contextlib.closing(Fleet(Game(settings, logs.absolute(), command, shipment), places)) as fleet:
         yield fleet

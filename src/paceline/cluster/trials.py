@@ -12,7 +12,7 @@ import ray
 from paceline.cluster.connection import is_private
 from paceline.cluster.runner import Abroad, Order, Runner
 from paceline.cluster.shipping import Shipment, open_depot, ship, this_node, wrap
-from paceline.cluster.versions import check_nodes, live_nodes
+from paceline.cluster.versions import check_nodes, offered_cores
 from paceline.config.dump import as_dict
 from paceline.config.settings import RunSettings
 from paceline.core.errors import ConfigError, PacelineError
@@ -39,7 +39,7 @@ class Nodes:
             self._abroad(settings, {})  # a file that is missing would fail every trial
 
     def capacity(self, players: int) -> int:
-        cores = _cores()
+        cores = offered_cores()
         return sum(count // min(players, max(cores)) for count in cores)
 
     def has_room(self) -> bool:
@@ -51,7 +51,7 @@ class Nodes:
     ) -> "NodeRun":
         def order() -> Order:
             players = int(settings.env_settings.num_envs)
-            cores = min(players, max(_cores(), default=players))
+            cores = min(players, max(offered_cores(), default=players))
             abroad = self._abroad(settings, _files_of(Path(settings.checkpoint_settings.write_path)))
             return Order(settings, list(trainer), list(flags), cores, this_node(), Path.cwd(), abroad)
 
@@ -166,8 +166,3 @@ class NodeRun:
 def _files_of(run: Path) -> dict[str, Path]:
     paths = [path for path in run.rglob("*") if path.is_file() and path.suffix != PARTIAL]
     return {path.relative_to(run).as_posix(): path for path in paths}
-
-
-def _cores() -> list[int]:
-    """Of each node that offers any."""
-    return [count for node in live_nodes() if (count := int(node["Resources"].get("CPU", 0)))]

@@ -19,6 +19,11 @@ def live_nodes() -> list[Node]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
+def offered_cores() -> list[int]:
+    """Of each node that offers any."""
+    return [count for node in live_nodes() if (count := int(node["Resources"].get("CPU", 0)))]
+
+
 def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
     return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
