@@ -4,12 +4,13 @@ import argparse
 
 import pytest
 
-from paceline.config.auto import NO_STEP_LIMIT
+from paceline.config.behavior import BehaviorSettings
 from paceline.config.dump import as_dict
-from paceline.config.fields import is_auto
+from paceline.config.fields import NO_STEP_LIMIT, is_auto
 from paceline.config.flags import add_flags, settings_from
 from paceline.config.load import load_settings
 from paceline.core.errors import ConfigError
+from paceline.training.outcome import algorithm_advice
 
 AUTO = {"paceline.trainer": "auto"}
 
@@ -65,3 +66,21 @@ LESSON = {"name": "a", "value": 0, "completion_criteria": {"measure": "progress"
 def test_what_cannot_work_is_refused(config, overrides, message):
     with pytest.raises(ConfigError, match=message):
         load_settings(config, overrides)
+
+
+@pytest.mark.parametrize(
+    ("effort", "learning", "working", "expected"),
+    [
+        ("high", 3, 1, "try `effort: normal`"),
+        ("normal", 3, 1, "try `effort: low`"),
+        ("low", 3, 1, "even at `effort: low`"),
+        ("low", 0, 0.1, "only 10% of the time: try `effort: normal`"),
+        ("normal", 0, 0.1, "try `effort: high`"),
+        ("high", 0, 0.1, None),
+        ("normal", 0, 0.6, None),
+    ],
+)
+def test_the_advice_on_effort_follows_the_measured_shares(effort, learning, working, expected):
+    behavior = BehaviorSettings.model_validate({"trainer_type": "auto", "hyperparameters": {"effort": effort}})
+    line = algorithm_advice([BehaviorSettings(), behavior], {"game": 1, "learning": learning}, working)
+    assert expected in line if expected else line is None

@@ -7,7 +7,7 @@ from net_cases import CAMERA, CASES, ENTITIES, GOAL, MEMORY, VECTOR, network, ne
 from torch import nn
 from torch.testing import assert_close
 
-from paceline.config.network import PolicyConfig
+from paceline.config.network import SMALLEST_SIDE, PolicyConfig
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor, Spec
 from paceline.nets.attention import Attention
@@ -16,7 +16,6 @@ from paceline.nets.critic import Critic
 from paceline.nets.normalizer import Normalizer, copy_normalizers, normalizers, update_normalizers
 from paceline.nets.policy import Policy
 from paceline.nets.stored import to_stored
-from paceline.nets.visual import SMALLEST_SIDE
 
 
 @pytest.fixture(autouse=True)

@@ -4,9 +4,10 @@ import torch
 from torch import nn
 
 from paceline.algorithms.common.threads import library_threads
+from paceline.config.network import SMALLEST_SIDE
 from paceline.nets.memory import Memory
 from paceline.nets.operators import encoded
-from paceline.nets.visual import SMALLEST_SIDE, Convolutions
+from paceline.nets.visual import Convolutions
 
 
 def test_a_patch_worked_by_hand():

@@ -29,6 +29,7 @@ class Algorithm:
     # "module:function", which takes the settings, a `Spec` and a `Scene`, and fills in the keys that are `auto`.
     # Without one, a config cannot give `auto` for a key.
     choose: str | None = None
+    without_config: Mapping[str, Any] = field(default_factory=dict)  # more defaults, for `--trainer` with no config
 
 
 _PPO: dict[str, Any] = {
@@ -55,12 +56,13 @@ BUILT_IN = {
             **_PPO,
         ),
         Algorithm(
-            auto.NAME,
+            "auto",
             auto.AutoSettings,
             "paceline.algorithms.auto.learner:AutoLearner",
             auto.DEFAULTS,
             kernels=_AUTO,
             choose="paceline.algorithms.auto.choices:choose",
+            without_config=auto.WITHOUT_CONFIG,
         ),
     )
 }

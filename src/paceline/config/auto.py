@@ -9,8 +9,8 @@ from paceline.config.fields import Auto, AutoReal, Count, Fraction, Lower, NonNe
 from paceline.config.hyperparameters import Hyperparameters
 from paceline.config.network import NetworkSettings, PolicyConfig
 
-NAME = "auto"
-NO_STEP_LIMIT = 10**12  # the value of `max_steps: auto`, with which a run ends when its score stops rising
+SPARE_SHARE = 0.4  # a learner that works for less of the time can take the next effort without delaying the game
+EFFORTS = "low", "normal", "high"
 
 DEFAULTS: dict[str, Any] = {
     "network_settings": {"normalize": True, "hidden_units": "auto", "num_layers": "auto", "vis_encode_type": "auto"},
@@ -18,6 +18,7 @@ DEFAULTS: dict[str, Any] = {
     "time_horizon": "auto",
     "summary_freq": 10000,
 }
+WITHOUT_CONFIG = {"hyperparameters": {"add_self_play": True}}
 SELF_PLAY = {"save_steps": 5000, "swap_steps": 2000, "team_change": 25000}
 
 Switch = Annotated[bool, or_auto(Auto(0))]
@@ -46,6 +47,29 @@ class AutoSettings(Hyperparameters):
         handled = {"reward-scale": "auto rescales rewards.", "observation-scale": "auto normalizes observations."}
         handled |= {"needs-memory": "auto adds a memory, and keeps what it has learned."} if self.add_memory else {}
         return handled | ({"no-reward": "auto tries curiosity."} if self.add_curiosity else {})
+
+    def credits_groups(self) -> bool:
+        return bool(self.group_credit)
+
+    def describe_choices(self) -> list[str]:
+        return [
+            f"Effort: {self.effort}.",
+            "The discount, the learning rate and exploration follow the data: see Policy/ in TensorBoard.",
+        ]
+
+    def speed_advice(self, limit: str | None, working: float) -> str | None:
+        level = EFFORTS.index(self.effort)
+        if limit and not level:
+            return f"{limit}, even at `effort: low`: it takes more cores, or fewer hidden_units, to go faster."
+        if limit:
+            lower = EFFORTS[level - 1]
+            return f"{limit}: try `effort: {lower}` under hyperparameters, which needs more decisions but less time."
+        if self.effort != EFFORTS[-1] and working < SPARE_SHARE:
+            return (
+                f"The learner worked for only {working:.0%} of the time: try "
+                f"`effort: {EFFORTS[level + 1]}` under hyperparameters, which needs fewer decisions."
+            )
+        return None
 
     def rollout_steps(self) -> None:
         return None

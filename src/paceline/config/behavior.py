@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import Field, SerializeAsAny, ValidationInfo, field_validator, model_validator
 
 from paceline.config.algorithms import BUILT_IN, DEFAULT, Algorithm, find_algorithm
-from paceline.config.auto import NO_STEP_LIMIT
 from paceline.config.fields import (
+    NO_STEP_LIMIT,
     Auto,
     AutoReal,
     Count,
@@ -138,6 +138,10 @@ class BehaviorSettings(Model):
     @property
     def algorithm(self) -> Algorithm:
         return find_algorithm(self.trainer_type)
+
+    @property
+    def group_credit(self) -> bool:
+        return self.algorithm.group_credit or self.hyperparameters.credits_groups()
 
     @property
     def policy(self) -> PolicyConfig:

@@ -21,6 +21,9 @@ class Key(str):
         return key
 
 
+NO_STEP_LIMIT = 10**12  # the value of `max_steps: auto`, with which a run ends when its score stops rising
+
+
 class Auto(int):
     """A count that was given as `auto`. Its value is a placeholder, or a start, for whatever chooses the count."""
 

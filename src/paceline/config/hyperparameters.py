@@ -54,6 +54,21 @@ class Hyperparameters(Model):
         """The codes of findings that the algorithm deals with itself, each with a sentence that says how."""
         return {}
 
+    def credits_groups(self) -> bool:
+        """Whether these settings give each agent its groupmates' rewards, in an algorithm that does not always."""
+        return False
+
+    def describe_choices(self) -> list[str]:
+        """Sentences for the log, once the algorithm has chosen its settings."""
+        return []
+
+    def speed_advice(self, limit: str | None, working: float) -> str | None:
+        """A line that replaces the general advice on speed. The learners worked for the share `working` of the time.
+
+        `limit` is the start of a sentence if learning limited the rate, and otherwise None.
+        """
+        return None
+
     @classmethod
     def hint(cls, key: str) -> str:
         owners = [each for each in (PPOSettings, SACSettings) if key in each.model_fields]

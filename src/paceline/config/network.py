@@ -7,6 +7,7 @@ from pydantic import Field
 from paceline.config.fields import Auto, AutoText, Count, Lower, Model, Natural, or_auto
 
 Encoder = Annotated[Literal["simple", "nature_cnn", "resnet", "match3", "fully_connected"], Lower]
+SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "resnet": 15, "match3": 5, "fully_connected": 1}  # pixels
 
 
 class MemorySettings(Model):

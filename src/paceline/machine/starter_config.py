@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from paceline.config.auto import SELF_PLAY
+from paceline.config.network import SMALLEST_SIDE
 from paceline.core.spec import Spec
 from paceline.core.teams import is_competitive
 from paceline.machine.game_check import describe_actions, describe_sensor
@@ -13,8 +14,7 @@ from paceline.players.survey import BehaviorSummary
 
 Line = tuple[str, str]  # the YAML, and its comment
 
-# Each image encoder, with the smallest image side in pixels that it accepts.
-ENCODERS = (("simple", 20), ("match3", 5), ("fully_connected", 0))
+ENCODERS = "simple", "match3", "fully_connected"  # the first that accepts the images is chosen
 LARGE_INPUT = 100  # values
 STEPS_PER_AGENT = 32  # with fewer in an update, the returns would depend too much on the critic
 COMMENT_COLUMN = 38
@@ -78,7 +78,7 @@ def _network(spec: Spec, large: bool) -> list[Line]:
     if any(len(sensor.shape) == 1 for sensor in spec.sensors):
         lines.append(("  normalize: true", "brings vector observations to one scale"))
     if sides := [min(sensor.shape[1:]) for sensor in spec.sensors if len(sensor.shape) == 3]:
-        encoder = next(name for name, smallest in ENCODERS if min(sides) >= smallest)
+        encoder = next(name for name in ENCODERS if min(sides) >= SMALLEST_SIDE[name])
         lines.append((f"  vis_encode_type: {encoder}", f"suits images of {min(sides)} pixels a side"))
     return lines
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from paceline.config.network import SMALLEST_SIDE
 from paceline.core.errors import ConfigError
 from paceline.core.spec import Sensor
 from paceline.fused.activations import LEAK
@@ -25,7 +26,6 @@ CONVOLUTIONS: dict[str, tuple[tuple[int, int, int], ...]] = {  # channels, kerne
     "fully_connected": (),
 }
 RESNET_CHANNELS = (16, 32, 32)
-SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "resnet": 15, "match3": 5, "fully_connected": 1}
 GAIN = 1.41
 
 

@@ -14,7 +14,7 @@ import torch
 from paceline.algorithms.base import Learner, Scene
 from paceline.algorithms.factory import make_learner
 from paceline.collection.observers import Observers
-from paceline.config.auto import NO_STEP_LIMIT
+from paceline.config.fields import NO_STEP_LIMIT
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import ConfigError
 from paceline.core.gpu import cuda_remedy, nvidia_cards

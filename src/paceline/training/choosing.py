@@ -7,7 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from paceline.algorithms.base import Scene
-from paceline.config.auto import NAME, AutoSettings
+from paceline.config.algorithms import BUILT_IN
 from paceline.config.dump import as_yaml
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import ConfigError
@@ -29,12 +29,13 @@ def chosen(settings: BehaviorSettings, spec: Spec, scene: Scene) -> BehaviorSett
 
 def with_history(scene: Scene, settings: BehaviorSettings, state: Checkpoint, path: Path, resuming: bool) -> Scene:
     """Add what an earlier run of the same trainer had found, if it chose its own settings too."""
-    if resuming and trainer_type_of(state) == NAME != settings.trainer_type:
+    trainer = trainer_type_of(state)
+    if resuming and trainer != settings.trainer_type and trainer in BUILT_IN and BUILT_IN[trainer].choose:
         raise ConfigError(
-            f"{path} was trained by auto, and this run's trainer is {settings.trainer_type}. Add --trainer auto, or "
-            "start another run from it with --initialize-from."
+            f"{path} was trained by {trainer}, and this run's trainer is {settings.trainer_type}. Add --trainer "
+            f"{trainer}, or start another run from it with --initialize-from."
         )
-    if not settings.algorithm.choose or trainer_type_of(state) != settings.trainer_type:
+    if not settings.algorithm.choose or trainer != settings.trainer_type:
         return scene
     stored = state["paceline"]["settings"]
     # Only these keys are read, since a later release may have others.
@@ -68,16 +69,14 @@ def announce(name: str, settings: BehaviorSettings, scene: Scene, folder: Path) 
     """Log the choices, and save them in the layout of a behavior's section of a config."""
     folder.mkdir(parents=True, exist_ok=True)
     write_whole(folder / CHOICES, as_yaml(settings).encode())
-    options, network = settings.hyperparameters, settings.network_settings
-    if not isinstance(options, AutoSettings):
-        return
+    network = settings.network_settings
     memory = f", with a memory of {network.memory.memory_size}" if network.memory else ""
     lines = [
         f"Network: {network.num_layers} layers of {network.hidden_units} units{memory}.",
-        f"Data: {scene.agents} agent(s), trajectories of {settings.time_horizon} steps, effort {options.effort}.",
-        *["Groups: each agent is credited with its part in its group's reward."] * bool(options.group_credit),
+        f"Data: {scene.agents} agent(s), trajectories of {settings.time_horizon} steps.",
+        *["Groups: each agent is credited with its part in its group's reward."] * settings.group_credit,
         *["Teams: self-play, with one team learning at a time."] * bool(settings.self_play),
-        "The discount, the learning rate and exploration follow the data: see Policy/ in TensorBoard.",
+        *settings.hyperparameters.describe_choices(),
         f"These are saved in {folder / CHOICES}, and a config can fix any of them.",
     ]
-    logger.info("%s", "\n  ".join([f"{name}: auto has chosen its settings.", *lines]))
+    logger.info("%s", "\n  ".join([f"{name}: {settings.trainer_type} has chosen its settings.", *lines]))

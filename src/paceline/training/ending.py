@@ -10,10 +10,10 @@ from paceline.training.outcome import (
     BehaviorOutcome,
     Outcome,
     advice,
+    algorithm_advice,
     announce_models,
     announce_rate,
     announce_verdicts,
-    effort_advice,
     limit,
 )
 
@@ -68,7 +68,7 @@ def finish(
         threaded = any(behavior_run.trainer.settings.threaded for behavior_run in loop.behaviors.values())
         trainers = [behavior_run.trainer for behavior_run in loop.behaviors.values()]
         working = sum(trainer.counters.update_seconds for trainer in trainers) / sum(outcome.seconds.values())
-        effort = effort_advice([trainer.settings for trainer in trainers], outcome.seconds, working)
+        effort = algorithm_advice([trainer.settings for trainer in trainers], outcome.seconds, working)
         if not (effort and limit(outcome.seconds)[0] == "learning"):
             logger.info("%s", advice(outcome.seconds, editor, threaded, bool(run.settings.paceline.ray)))
         if effort:

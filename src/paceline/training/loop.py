@@ -275,9 +275,7 @@ class Loop:
             return
         rated = trainer.name in self._self_play.pools
         if episodes:
-            behavior_run.tracker.record_episodes(
-                episodes, team.recorder.grouped or trainer.settings.algorithm.group_credit
-            )
+            behavior_run.tracker.record_episodes(episodes, team.recorder.grouped or trainer.settings.group_credit)
             self._context.observers.on_episodes(trainer.name, episodes)
             if rated:
                 self._self_play.score(trainer.name, episodes.outcomes)

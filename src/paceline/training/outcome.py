@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from paceline.config.auto import AutoSettings
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import ResultsError
 from paceline.core.system import shell_line
@@ -15,7 +14,6 @@ from paceline.diagnostics.verdict import Verdict
 
 logger = logging.getLogger(__name__)
 
-SPARE_SHARE = 0.4  # a learner that works for less of the time can take the next effort without delaying the game
 PARTS = {
     "game": "The game",
     "acting": "Choosing actions",
@@ -90,22 +88,11 @@ def limit(seconds: dict[str, float]) -> tuple[str, str]:
     return part, f"{PARTS[part]} limited the rate ({share:.0%} of the time)"
 
 
-def effort_advice(behaviors: Iterable[BehaviorSettings], seconds: dict[str, float], working: float) -> str | None:
-    """One line on the effort of `auto`, if there is any to give. The learners worked for the share `working`."""
-    efforts = {each.effort for each in (one.hyperparameters for one in behaviors) if isinstance(each, AutoSettings)}
+def algorithm_advice(behaviors: Iterable[BehaviorSettings], seconds: dict[str, float], working: float) -> str | None:
+    """An algorithm's own line on speed, if one has any to give. The learners worked for the share `working`."""
     part, start = limit(seconds)
-    if efforts - {"low"} and part == "learning":
-        lower = "normal" if "high" in efforts else "low"
-        return f"{start}: try `effort: {lower}` under hyperparameters, which needs more decisions but less time."
-    if efforts and part == "learning":
-        return f"{start}, even at `effort: low`: it takes more cores, or fewer hidden_units, to go faster."
-    if efforts - {"high"} and working < SPARE_SHARE:
-        higher = "normal" if "low" in efforts else "high"
-        return (
-            f"The learner worked for only {working:.0%} of the time: try "
-            f"`effort: {higher}` under hyperparameters, which needs fewer decisions."
-        )
-    return None
+    lines = (each.hyperparameters.speed_advice(start if part == "learning" else None, working) for each in behaviors)
+    return next(filter(None, lines), None)
 
 
 def advice(seconds: dict[str, float], editor: bool, threaded: bool, clustered: bool = False) -> str:

@@ -6,9 +6,8 @@ from paceline.algorithms.base import Scene
 from paceline.config.auto import SELF_PLAY, AutoSettings
 from paceline.config.behavior import BehaviorSettings, RNDSettings, SelfPlaySettings
 from paceline.config.fields import Auto, Model, is_auto
-from paceline.config.network import MemorySettings, NetworkSettings
+from paceline.config.network import SMALLEST_SIDE, MemorySettings, NetworkSettings
 from paceline.core.spec import Spec
-from paceline.nets.visual import SMALLEST_SIDE
 
 Section = TypeVar("Section", bound=Model)
 

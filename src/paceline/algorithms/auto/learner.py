@@ -24,8 +24,8 @@ from paceline.algorithms.base import DataSchedule, Learner, LearnerContext, regi
 from paceline.algorithms.common.batch import update_normalizers_from
 from paceline.algorithms.common.metrics import Metrics
 from paceline.algorithms.rewards.signals import EpisodeSums, Extrinsic
-from paceline.config.auto import NO_STEP_LIMIT, AutoSettings
-from paceline.config.fields import is_auto
+from paceline.config.auto import AutoSettings
+from paceline.config.fields import NO_STEP_LIMIT, is_auto
 from paceline.core.steps import DONE, LEFT, Array
 from paceline.experience.tape import Tape, joined
 from paceline.fused.auto import MAX_LOG_RATIO
@@ -44,7 +44,7 @@ class AutoLearner(Learner):
         settings, options = context.settings, context.settings.hyperparameters
         assert isinstance(options, AutoSettings)
         self._options, self._rng, self._horizon = options, context.rng, settings.time_horizon
-        self._grouped, self._device_memory = bool(options.group_credit), context.device_memory
+        self._grouped, self._device_memory = settings.group_credit, context.device_memory
         self.policy, critic = _make_policy(context), _make_critic(context, self._grouped)
         self._critic_module = critic
         self._memory_size = critic.memory_size if isinstance(critic, GroupCritic) else critic.body.memory_size
@@ -55,9 +55,6 @@ class AutoLearner(Learner):
         )
         self._actor.optimizer.rates_of(self.policy.head.weight)[: context.spec.continuous] = rules.MEAN_RATE
         self._signals, self._cloning = context.make_rewards(), context.make_cloning(self.policy)
-        for signal in self._signals:
-            if isinstance(signal, Extrinsic):
-                signal.with_mates = self._grouped
 
         self.fused = self._actor.fused
         self.modules = {"Policy": self.policy, "Optimizer:critic": critic}

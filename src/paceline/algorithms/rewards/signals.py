@@ -67,9 +67,7 @@ def _signal(
         from paceline.algorithms.rewards.gail import GAIL
 
         return GAIL(options, spec, settings.policy.squash, device_memory, rng)
-    return Extrinsic(
-        options.gamma, options.strength, with_mates=settings.algorithm.group_credit, device=device_memory.device
-    )
+    return Extrinsic(options.gamma, options.strength, with_mates=settings.group_credit, device=device_memory.device)
 
 
 class EpisodeSums:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from paceline.config.auto import NO_STEP_LIMIT
+from paceline.config.fields import NO_STEP_LIMIT
 from paceline.results.stats.progress import BehaviorProgress, Progress
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from paceline.config.auto import NO_STEP_LIMIT
+from paceline.config.fields import NO_STEP_LIMIT
 
 
 def step_limit(max_steps: int) -> int | None:

@@ -6,7 +6,7 @@ from typing import Any
 from paceline.studies.tune.scene import SceneInfo
 from paceline.studies.tune.time_scales import ScaleResult
 from paceline.studies.tune.trials import Choice, TuneTrial
-from paceline.training.outcome import effort_advice, limit
+from paceline.training.outcome import algorithm_advice, limit
 
 FORMAT = 1
 BUSY_SHARE = 0.85  # of all cores; above this, the CPU counts as the bottleneck
@@ -42,7 +42,7 @@ class TuneResult:
 
     def bottleneck(self, best: TuneTrial) -> str:
         behaviors = [self.scene.settings.behavior(name) for name in self.scene.behaviors]
-        effort = effort_advice(behaviors, best.seconds, best.update_seconds / best.elapsed)
+        effort = algorithm_advice(behaviors, best.seconds, best.update_seconds / best.elapsed)
         if effort and limit(best.seconds)[0] == "learning":
             return effort
         return " ".join(filter(None, (self._limit(best), effort)))
