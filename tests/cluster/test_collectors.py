@@ -184,17 +184,14 @@ def scores_through_a_lost_node(folder, cluster, seed):
     return ball_scores([float(row[REWARD]) for row in rows_of(folder / "results/ppo")["Ball"]])
 
 
-def test_a_run_outlives_a_node_uses_a_new_one_and_scores_as_a_local_run_does(tmp_path, ray_cluster):
+def test_a_run_outlives_a_node_uses_a_new_one_and_learns(tmp_path, ray_cluster):
     ray_cluster.add_node()
-    mean, last = scores_through_a_lost_node(tmp_path, ray_cluster, 1)
-    local_mean, local_last = scores_on_this_machine(tmp_path / "local", 1)
-    assert min(last, local_last) > 95
-    assert mean == pytest.approx(local_mean, abs=10)
+    assert scores_through_a_lost_node(tmp_path, ray_cluster, 1)[1] > 95
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("seed", [2, 3, 4])
-def test_more_seeds_score_alike_through_a_lost_node(tmp_path, ray_cluster, seed):
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_run_through_a_lost_node_scores_as_a_local_run_does(tmp_path, ray_cluster, seed):
     ray_cluster.add_node()
     there, here = scores_through_a_lost_node(tmp_path, ray_cluster, seed), scores_on_this_machine(tmp_path / "a", seed)
     print(f"seed {seed}: mean and last score {there} on Ray, {here} locally")

@@ -52,5 +52,4 @@ def test_the_score_is_kept(old, tmp_path, case):
     print(f"{case}: old {score:.1f}, first {rewards[0]:.1f}, lowest {min(rewards):.1f}, last {rewards[-1]:.1f}")
     assert score > 90
     assert rewards[0] > 0.9 * score
-    # SAC's new critic learns which actions are bad only once the policy has taken some, so it need only recover.
-    assert (rewards[-1] if case == "sac" else min(rewards)) > 0.8 * score
+    assert min(rewards) > 0.8 * score

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from barracuda import VERSION, assert_runs_in_barracuda
 from runs import SMALL, run, shapes
 
 from paceline.examples.catalog import write_build
@@ -66,9 +67,19 @@ def test_levels_lie_between_random_play_and_the_best_model(trained, command):
     assert "not within" not in said
 
 
-def test_shrink_keeps_the_score_in_a_tenth_of_the_arithmetic(trained, command, monkeypatch, tmp_path):
+@pytest.fixture
+def quick_shrinking(monkeypatch):
     monkeypatch.setattr(shrinking, "GRADIENT_STEPS", 400)
     monkeypatch.setattr(shrinking, "LEAST_ROWS", 1000)
+
+
+def test_a_shrunk_model_runs_in_barracuda(trained, command, quick_shrinking, shared, peer, tmp_path):
+    folder, game = trained
+    command("shrink", folder, *game, "--keep", 50, "--package-version", VERSION, "--output", "small")
+    assert_runs_in_barracuda(shared, peer, tmp_path, [(tmp_path / "small/Shapes-small.onnx").read_bytes()])
+
+
+def test_shrink_keeps_the_score_in_a_tenth_of_the_arithmetic(trained, command, quick_shrinking, tmp_path):
     folder, game = trained
     command("shrink", folder, *game, "--keep", 90)
     models = "Shapes-small.onnx", folder / "Shapes-best.onnx"

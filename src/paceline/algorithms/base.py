@@ -84,6 +84,10 @@ class Learner(Trainable, Protocol):
         """
         return
 
+    def start_new_critic(self) -> None:
+        """Called after `take_over` if no critic came with the policy."""
+        return
+
     def counters(self) -> dict[str, Any]:
         """The plain values, beside networks and optimisers, that a resumed run needs."""
         return {}

@@ -1,10 +1,8 @@
 """Unity's own importer, Barracuda in package 2.0.1, loads and runs each kind of model as ONNX Runtime does."""
 
-import subprocess
-import sys
-
 import pytest
 import torch
+from barracuda import VERSION, assert_runs_in_barracuda
 from net_cases import CASES, network, observe, worn_policy
 
 from paceline.config.network import PolicyConfig
@@ -14,8 +12,6 @@ from paceline.nets.policy import Policy
 from paceline.nets.transfer.mapping import match_specs
 from paceline.nets.transfer.networks import transfer
 from paceline.results.export.models import export_model
-
-VERSION = "2.0.1"
 
 
 def self_scaling(spec, config):
@@ -37,20 +33,14 @@ def grown(old):
     return new
 
 
-def assert_runs_in_barracuda(shared, peer, folder, models):
-    for index, data in enumerate(models):
-        (folder / f"{index}.onnx").write_bytes(data)
-    words = [sys.executable, shared / "unity-peer/compare-model", peer(VERSION).with_name("run-model")]
-    done = subprocess.run([*words, *sorted(folder.glob("*.onnx"))], capture_output=True, text=True, check=False)
-    assert [line[:2] for line in done.stdout.splitlines()] == ["ok"] * len(models), done.stdout + done.stderr
-
-
 def test_models_that_hold_every_kind_of_layer_and_action(shared, peer, tmp_path):
-    """Each model costs seconds in Mono, so three combine what the long test takes one by one."""
+    """Each model costs seconds in Mono, so these combine what the long test takes one by one."""
     spec, settings, _ = CASES["everything"]
     automatic = self_scaling(spec, PolicyConfig(network=network(**settings, vis_encode_type="resnet")))
-    weakened = export_model(grown(worn_policy("hybrid")), VERSION, noise=0.3)  # a shrunk one has the same layers
+    weakened = export_model(grown(worn_policy("hybrid")), VERSION, noise=0.3)
     models = [export_model(worn_policy("everything"), VERSION), export_model(automatic, VERSION), weakened]
+    others = "continuous", "discrete", "nature_cnn", "match3", "fully_connected"
+    models += [export_model(worn_policy(case), VERSION) for case in others]
     assert_runs_in_barracuda(shared, peer, tmp_path, models)
 
 

@@ -14,7 +14,7 @@ from paceline.algorithms.common.batch import observe, update_normalizers_from
 from paceline.algorithms.common.metrics import Metrics
 from paceline.algorithms.common.schedules import LEARNING_RATE_FLOOR, scheduled
 from paceline.algorithms.common.threads import is_heavy, library_threads
-from paceline.algorithms.off_policy import fused_sac, sac_losses
+from paceline.algorithms.off_policy import first_critics, fused_sac, sac_losses
 from paceline.algorithms.off_policy.sac_losses import LOSSES, Minibatches, SACNetworks
 from paceline.algorithms.rewards.signals import EpisodeSums
 from paceline.config.settings import SACSettings
@@ -28,6 +28,7 @@ CHUNK_STEPS = 256  # enough to make the fixed cost of a chunk small
 OPEN_SEQUENCES, OPEN_STEPS = 256, 1 << 16  # the lower and upper bound of `cut_steps`
 SLICE_STEPS, SLICE_SAMPLES = 32, 2048  # at most, between two checks of the stop flag
 SKILLED_ENTROPY_COEFFICIENT = 0.01
+FIRST_CRITIC_STEPS = 1024  # of play, before the critics are fitted to a policy from another trainer
 
 
 def make_sac(context: LearnerContext) -> Learner:
@@ -73,6 +74,7 @@ class SACLearner(Learner):
         self._stride = 1 if cloning or heavy else min(SLICE_STEPS, math.ceil(SLICE_SAMPLES / options.batch_size))
         self._sums = EpisodeSums()
         self._updates = self._signal_updates = 0  # gradient steps taken, or skipped by a resume
+        self._lacks_critics = False
 
     def add(self, chunk: Tape, metrics: Metrics) -> None:
         steps = chunk.steps
@@ -103,6 +105,9 @@ class SACLearner(Learner):
         if self.replay.steps < options.batch_size or step < options.buffer_init_steps:
             return
         with library_threads(self._threads):
+            if self._lacks_critics and self.replay.steps >= min(FIRST_CRITIC_STEPS, options.buffer_size // 4):
+                first_critics.fit_to_policy(self._nets, self._draw, stop)
+                self._lacks_critics = False
             self._update_networks(step, metrics, stop)
             self._update_signals(step, metrics, stop)
         metrics.read()
@@ -174,6 +179,9 @@ class SACLearner(Learner):
             logs.copy_(torch.tensor(old))
         else:
             logs.clamp_(max=max(old) if old else math.log(SKILLED_ENTROPY_COEFFICIENT))
+
+    def start_new_critic(self) -> None:
+        self._lacks_critics = True
 
     def counters(self) -> dict[str, Any]:
         return {"log_entropy_coefficients": self._nets.log_coefficients.tolist()}

@@ -73,6 +73,8 @@ def initialize(
             policy, *(SHORT_CATCH_UP if critics.whole and handover.teacher is None else LONG_CATCH_UP)
         )
         learner.take_over(ours.get("counters", {}) if same_trainer else {})
+        if not same_trainer or ours.get("policy_only"):
+            learner.start_new_critic()
 
     lines = [*_agent_lines(declared, old, sample, guessed), *_constant_lines(declared, mapping)]
     if changed:
@@ -105,6 +107,7 @@ def resume(
     if ours.get("policy_only"):
         handover.catch_up = CatchUp(learner.policy, *LONG_CATCH_UP)
         learner.take_over({})
+        learner.start_new_critic()
     elif "catch_up" in section:
         holds, trials = section["catch_up"]
         handover.catch_up = CatchUp(learner.policy, max(holds, 1), trials)
