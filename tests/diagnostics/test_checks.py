@@ -8,6 +8,7 @@ from records import random_chunk
 from seeker import AGENTS, Seeker, at_random, examine, skilled, warnings_of
 
 from paceline.core.spec import Sensor, Spec
+from paceline.diagnostics.checks.progress import stalled
 from paceline.diagnostics.evidence import Lasting
 from paceline.diagnostics.judging import judge
 from paceline.diagnostics.probes import product_probe
@@ -97,6 +98,18 @@ def test_a_hidden_target_is_missed_and_a_seen_one_is_not():
     seen = examine(Seeker(max_step=8), 70_000)
     assert (seen.warned, codes(seen)) == ({}, {"plateau"})
     assert (verdict_of(seen).learned, verdict_of(seen).usable) == (False, False)
+
+
+def test_a_hidden_target_is_missed_while_the_score_still_creeps_up():
+    def searching(game, step):
+        """Each agent walks a straight line, which crosses one target in ten. Ever more of those count."""
+        angles = np.arange(AGENTS)
+        game.pay = lambda won, fell: won * (game.rng.random(AGENTS) < (step / 160_000) ** 2)
+        return 0.6 * np.c_[np.cos(angles), np.sin(angles)]
+
+    examiner = examine(Seeker(see=lambda values, game: values[:, :2], max_step=8), 160_000, searching)
+    assert stalled(examiner.evidence) is None
+    assert warnings_of(examiner) == {"missing-information": ()}
 
 
 def test_an_endless_episode_leaves_no_score():

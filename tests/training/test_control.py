@@ -13,7 +13,7 @@ import psutil
 import pytest
 from made_up_runs import write_run
 from runs import SMALL, metrics, run, shapes, trainer_process, until
-from steered_runs import CONFIG, changes_of, eventually, slow_build, step_of
+from steered_runs import CONFIG, changes_of, eventually, slow_build, steer_a_trial, step_of
 from support import lacking
 
 from paceline.config.load import load_settings
@@ -122,6 +122,11 @@ def test_each_command_is_obeyed_and_survives_a_resume(command, tmp_path):
         "gravity": -2.5,
         "gravty": 3,
     }
+
+
+def test_a_sweeps_trial_of_sac_is_steered(command, tmp_path):
+    soft = {"trainer_type": "sac", "hyperparameters": {"batch_size": 32, "steps_per_update": 50}}
+    steer_a_trial(command, tmp_path, CONFIG | {"behaviors": {"Shapes": CONFIG["behaviors"]["Shapes"] | soft}})
 
 
 def test_max_hours_ends_a_paused_run_that_has_no_step_limit(tmp_path, command, monkeypatch):

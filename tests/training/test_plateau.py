@@ -22,6 +22,14 @@ def test_it_ends_within_three_times_the_rise_at_any_scale(scale, offset):
     assert 150_000 < end_of(lambda step: offset + scale * min(step / 100_000, 1), 0.1 * scale) < 300_000
 
 
+def test_only_a_ceiling_ends_it_early():
+    def quick(step):
+        return min(step / 8000, 1)
+
+    assert 16_000 < end_of(quick) < 24_000
+    assert 60_000 < end_of(quick, 0.1) < 66_000
+
+
 @pytest.mark.parametrize("noise", [0, 1])
 def test_a_flat_start_does_not_end_it(noise):
     assert end_of(lambda step: 10 * np.clip(step / 1e6 - 2, 0, 1), noise, steps=20_000_000) > 5_000_000

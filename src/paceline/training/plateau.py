@@ -13,7 +13,8 @@ PATIENCE = 2.3  # the run ends once it is this many times as long as it took to 
 UNPAID_PATIENCE = 10.0  # while the best score is not above 0: the agent may only have learned to avoid penalties
 NEAR = 0.03  # of the whole rise
 CLEAR_RISE = 6.0  # standard errors
-MIN_STEPS = 60_000
+MIN_STEPS = 60_000  # unless the score is at a ceiling
+CEILING = 0.01  # of the whole rise: the spread of the latest scores, below which they count as all alike
 MAX_FLAT_STEPS = 20_000_000  # after which a score that has never risen ends the run too
 ELO_ERROR = 10.0  # a rating's noise, which its spread within a bin does not show
 
@@ -39,7 +40,7 @@ class Plateau:
             self.open_sums, self.reason = [0.0, 0.0, 0.0], self._judge(step - self.origin)
 
     def _judge(self, elapsed: int) -> str:
-        if elapsed < MIN_STEPS or len(self.bins) < 3 * SMOOTHING:
+        if len(self.bins) < 3 * SMOOTHING:
             return ""
         steps, counts, means, variances = np.lib.stride_tricks.sliding_window_view(np.array(self.bins).T, SMOOTHING, 1)
         curve, reached_at = means.mean(axis=1), steps[:, 1] - self.origin
@@ -51,6 +52,8 @@ class Plateau:
             self.began_skilled or rise > CLEAR_RISE * math.hypot(errors[best], errors[worst]) + 1e-6 * abs(curve[best])
         ):
             return f"its {name} has not risen in {elapsed:,} steps" if elapsed >= MAX_FLAT_STEPS else ""
+        if elapsed < MIN_STEPS and math.sqrt(variances[-1].max()) + curve[best] - curve[-1] >= CEILING * rise:
+            return ""
         near = int(np.argmax(curve >= curve[best] - NEAR * rise))
         if elapsed < reached_at[near] * (PATIENCE if curve[best] > 0 else UNPAID_PATIENCE):
             return ""

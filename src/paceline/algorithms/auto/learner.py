@@ -17,6 +17,7 @@ import torch
 
 from paceline.algorithms.auto import rules
 from paceline.algorithms.auto.fitting import Objective, fit_actor, fit_critic, log_probs_of, minibatches
+from paceline.algorithms.auto.influence import Influence
 from paceline.algorithms.auto.networks import Network
 from paceline.algorithms.auto.targets import AdvantageScale, Discounting, ReturnScale, returns_of, share_of
 from paceline.algorithms.auto.window import Part, Window, latest
@@ -65,6 +66,7 @@ class AutoLearner(Learner):
         self._rate, self._seen, self._sums = float(options.learning_rate), rules.Experience(), EpisodeSums()
         self._betas = [rules.given_or(options.beta, beta) for beta in (rules.SIGMA_BETA, rules.CHOICE_BETA)]
         self._advantage_scale, self._cloned_at = AdvantageScale(), -CLONING_STEPS
+        self._influence = Influence(context.spec)
         self.discard()
         self._replan(0)
 
@@ -125,6 +127,7 @@ class AutoLearner(Learner):
             rewards[steps, index] = signal.rewards(tape, steps).cpu().numpy()
             self._sums.add(signal.name, tape, rewards[steps, index], metrics)
         self._seen.add(tape, (tape.rewards + tape.group_rewards)[tape.next[steps]])
+        self._influence.add(tape, self._seen.done > 0)
         return Part(tape, rewards, np.zeros((len(tape), self._memory_size), np.float32), len(steps))
 
     def _learn(self, window: Window, metrics: Metrics, stop: Event) -> None:
@@ -151,12 +154,13 @@ class AutoLearner(Learner):
         """The critic's targets [n, signals], in its own units, and the advantages [n] of all signals together."""
         outputs, endings = self._critic.evaluate(window, window.critic_memory, True), window.tape.endings
         terminal = (endings == DONE) | ((endings == LEFT) & (not self._grouped))  # a group's value outlasts a member
-        gamma, count = rules.discount(self._seen), len(self._signals)
+        gamma, lambd = rules.IMMEDIATE if self._influence.immediate else (rules.discount(self._seen), rules.LAMBD)
+        count, lambd = len(self._signals), rules.given_or(self._options.lambd, lambd)
         targets, advantages = np.empty((len(endings), count), np.float32), np.zeros(len(endings), np.float32)
         for index, signal in enumerate(self._signals):
             scale, ends = self._scales[signal.name], terminal & (not signal.ignores_done)
             values, baselines = scale.restored(outputs[:, index]), scale.restored(outputs[:, index - count])
-            how = Discounting(rules.given_or(signal.gamma, gamma), float(self._options.lambd), ends)
+            how = Discounting(rules.given_or(signal.gamma, gamma), lambd, ends)
             target, returns = returns_of(window, index, values, ratios, how)
             scale.follow(target[window.steps], share_of(window), self._critic_module.head, index)
             targets[:, index] = scale.scaled(target)

@@ -26,13 +26,15 @@ WINDOW_DIVERGENCE = 0.05  # the window holds as many updates as add up to this
 FIRST_SHARE, WARM_UP_STEPS, WARM_UP_EPISODES = 0.1, 24_000, 48  # of the divergence, which is whole after either
 CLIP = 0.4  # of the ratio's logarithm
 RATES = 1e-5, 3e-3  # the bounds of the actor's learning rate
-CRITIC_RATE, SIGMA_RATE = 4e-3, 3e-4
+CRITIC_RATE, SIGMA_RATE = 4e-3, 6e-4
 MEAN_RATE = ACTION_LIMIT  # a factor, since the game gets the samples divided by this
 CRITIC_WIDTH = 128  # at least
 
-SIGMA, FEW_ACTIONS = 0.5, 6  # the first sigma in the game's units, which shrinks for more continuous actions
+SIGMA, FEW_ACTIONS = 0.5, 4  # the first sigma in the game's units, which shrinks for more continuous actions
 SIGMA_BETA, CHOICE_BETA = 0.002, 0.015
 HORIZONS = 100, 200  # 1 / (1 - gamma)
+LAMBD = 0.95
+IMMEDIATE = 0.5, 0.5  # gamma and lambda, where actions have no lasting effect
 
 
 @dataclass

@@ -6,11 +6,11 @@ correlates with anything that follows, the action has an effect.
 
 import numpy as np
 
+from paceline.core.regression import standardized, unexplained, z_scores
 from paceline.core.steps import ASKING, Array
 from paceline.diagnostics.checks.claim import Claim
 from paceline.diagnostics.evidence import Evidence
 from paceline.diagnostics.findings import listed
-from paceline.diagnostics.probes import standardized, unexplained, z_scores
 from paceline.diagnostics.transitions import Transitions
 
 LEAST_ROWS = 1000

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from paceline.core.regression import standardized
 from paceline.core.steps import ASKING, INTERRUPTED, Array
 from paceline.diagnostics.checks.claim import Claim
 from paceline.diagnostics.checks.progress import is_reliable, stalled
 from paceline.diagnostics.evidence import Evidence
 from paceline.diagnostics.findings import figure, listed
-from paceline.diagnostics.probes import linear_probe, product_probe, standardized, training_rows
+from paceline.diagnostics.probes import linear_probe, product_probe, training_rows
 from paceline.diagnostics.totals import rounded
 from paceline.diagnostics.transitions import Transitions
 
@@ -19,6 +20,7 @@ FEW_FEATURES = 40
 LEAST_EXAMPLES = 120  # of the rarer rewards
 # The shares below which something seems to be missing. The probe fits the size of a reward less well than its coming.
 EXPLAINED_SIZE, EXPLAINED_EVENT = 0.4, 0.55
+SEARCHING_STEPS, SEARCHING_RISE = 120_000, 0.25  # the rise is for a quarter of the run, in the episodes' spread
 SMOOTH = 0.75  # of a feature's change, explained by its previous change
 MEMORY = "add `memory: {sequence_length: 64, memory_size: 128}` under network_settings"
 
@@ -175,7 +177,9 @@ def _is_clear(less: float, more: float) -> bool:
 
 
 def check_missing(evidence: Evidence) -> list[Claim] | None:
-    now = stalled(evidence)
+    # An agent that searches blindly still improves a little. With few features, the probe is trusted to tell that.
+    trusted = len(evidence.features) <= FEW_FEATURES and evidence.scores.lesson_steps >= SEARCHING_STEPS
+    now = stalled(evidence, SEARCHING_RISE) if trusted else stalled(evidence)
     if now is None or now.uniform or is_reliable(evidence, now) or not evidence.subject.strength:
         return []
     shares = []
@@ -191,7 +195,7 @@ def check_missing(evidence: Evidence) -> list[Claim] | None:
     if not (low := [share for share, enough in shares if share < enough]):
         return []
     seen = (
-        f"The mean return has stopped at {figure(now.mean)} and episodes still vary by {figure(now.spread)}, but the "
+        f"The mean return hardly rises from {figure(now.mean)}, and episodes vary by {figure(now.spread)}, but the "
         f"observations and actions explain only {min(low):.0%} of the rewards."
     )
     remedy = (

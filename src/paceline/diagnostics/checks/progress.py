@@ -10,14 +10,17 @@ HOPELESS_STEPS = 1_000_000
 LEAST_EPISODES = 30  # in a window
 
 
-def stalled(evidence: Evidence) -> Tally | None:
-    """The latest quarter's episodes, if the score has hardly risen over the second half of the lesson."""
+def stalled(evidence: Evidence, share: float = 0.1) -> Tally | None:
+    """The latest quarter's episodes, if the score has hardly risen over the second half of the lesson.
+
+    A rise in one quarter counts as slight below `share` of the episodes' spread.
+    """
     windows = evidence.windows(0.22, LEAST_EPISODES)
     if len(windows) < 3 or evidence.scores.lesson_steps < LEAST_STEPS or evidence.subject.self_play:
         return None
     now, earlier = windows[0], windows[1]
     start = evidence.scores.random if evidence.scores.random.count else windows[-1]
-    slight = max(0.03 * abs(now.mean - start.mean), 0.1 * now.spread)
+    slight = max(0.03 * abs(now.mean - start.mean), share * now.spread)
     rising = now.mean - earlier.mean > slight or now.mean - windows[2].mean > 3 * slight
     return None if rising and now.exceeds(windows[2], 1) else now
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from paceline.core.regression import standardized, unexplained, z_scores
 from paceline.core.spec import Sensor
 from paceline.core.steps import ASKING, Array
 from paceline.diagnostics.checks.claim import Claim
 from paceline.diagnostics.checks.observations import SEE_FRAMES
 from paceline.diagnostics.evidence import Evidence
-from paceline.diagnostics.probes import standardized, unexplained, z_scores
 from paceline.diagnostics.sensors import is_rays
 from paceline.players.cameras import is_camera
 
