@@ -64,7 +64,6 @@ class AutoLearner(Learner):
 
         self._scales = {signal.name: ReturnScale() for signal in self._signals}
         self._rate, self._seen, self._sums = float(options.learning_rate), rules.Experience(), EpisodeSums()
-        self._betas = [rules.given_or(options.beta, beta) for beta in (rules.SIGMA_BETA, rules.CHOICE_BETA)]
         self._advantage_scale, self._cloned_at = AdvantageScale(), -CLONING_STEPS
         self._influence = Influence(context.spec)
         self.discard()
@@ -142,7 +141,8 @@ class AutoLearner(Learner):
         running = self._second_thread and self._second_thread.submit(critic_job)
         try:
             if variance:
-                objective = Objective(proximal, advantages, *self._betas)
+                betas = rules.sigma_beta(self.policy.spec, self.policy.log_sigma.numpy(force=True)), rules.CHOICE_BETA
+                objective = Objective(proximal, advantages, *(rules.given_or(self._options.beta, one) for one in betas))
                 self._improve_policy(window, objective, for_actor, variance, metrics, stop)
         finally:
             loss = running.result() if running else critic_job()
@@ -154,7 +154,11 @@ class AutoLearner(Learner):
         """The critic's targets [n, signals], in its own units, and the advantages [n] of all signals together."""
         outputs, endings = self._critic.evaluate(window, window.critic_memory, True), window.tape.endings
         terminal = (endings == DONE) | ((endings == LEFT) & (not self._grouped))  # a group's value outlasts a member
-        gamma, lambd = rules.IMMEDIATE if self._influence.immediate else (rules.discount(self._seen), rules.LAMBD)
+        gamma, lambd = (
+            rules.IMMEDIATE
+            if self._influence.immediate
+            else (rules.discount(self.policy.spec, self._seen), rules.LAMBD)
+        )
         count, lambd = len(self._signals), rules.given_or(self._options.lambd, lambd)
         targets, advantages = np.empty((len(endings), count), np.float32), np.zeros(len(endings), np.float32)
         for index, signal in enumerate(self._signals):

@@ -26,13 +26,14 @@ WINDOW_DIVERGENCE = 0.05  # the window holds as many updates as add up to this
 FIRST_SHARE, WARM_UP_STEPS, WARM_UP_EPISODES = 0.1, 24_000, 48  # of the divergence, which is whole after either
 CLIP = 0.4  # of the ratio's logarithm
 RATES = 1e-5, 3e-3  # the bounds of the actor's learning rate
-CRITIC_RATE, SIGMA_RATE = 4e-3, 6e-4
+CRITIC_RATE, SIGMA_RATE = 4e-3, 1.5e-3
 MEAN_RATE = ACTION_LIMIT  # a factor, since the game gets the samples divided by this
 CRITIC_WIDTH = 128  # at least
 
 SIGMA, FEW_ACTIONS = 0.5, 4  # the first sigma in the game's units, which shrinks for more continuous actions
-SIGMA_BETA, CHOICE_BETA = 0.002, 0.015
+SIGMA_BETA, CHOICE_BETA = 0.02, 0.015
 HORIZONS = 100, 200  # 1 / (1 - gamma)
+CHOICE_HORIZON, EPISODE_SHARE = 333, 1 / 3  # at most, for discrete actions in episodes that only their limit ends
 LAMBD = 0.95
 IMMEDIATE = 0.5, 0.5  # gamma and lambda, where actions have no lasting effect
 
@@ -91,14 +92,25 @@ def initial_log_sigma(spec: Spec) -> float:
     return math.log(ACTION_LIMIT * SIGMA * math.sqrt(FEW_ACTIONS / max(FEW_ACTIONS, spec.continuous)))
 
 
+def sigma_beta(spec: Spec, log_sigma: Array) -> float:
+    """The entropy bonus grows as sigma falls from its start. A constant one would inflate sigma in a noisy game."""
+    return SIGMA_BETA * max(0.0, 1 - math.exp(log_sigma.mean() - initial_log_sigma(spec))) if len(log_sigma) else 0.0
+
+
 def next_learning_rate(rate: float, divergence: float, target: float) -> float:
     """One update's divergence is noisy, so the rate moves only a part of the way."""
     return float(np.clip(rate * np.clip(target / divergence, 0.25, 2.0) ** 0.2, *RATES))
 
 
-def discount(seen: Experience) -> float:
-    """Look further ahead where rewards are rare, or where long episodes end in a success or a failure."""
-    horizon = 4 * seen.steps / (1 + seen.changes)
+def discount(spec: Spec, seen: Experience) -> float:
+    """Look further ahead where rewards are rare, or where long episodes end in a success or a failure.
+
+    Discrete actions cannot explore gently, so where no failure ends an episode, mishaps are common and last long.
+    """
+    length, (least, most) = seen.steps / max(1, seen.done + seen.interrupted), HORIZONS
+    horizon = min(4 * seen.steps / (1 + seen.changes), most)
     if seen.done > 0.1 * seen.interrupted:
-        horizon = max(horizon, 4 * seen.steps / (seen.done + seen.interrupted))
-    return float(1 - 1 / np.clip(horizon, *HORIZONS))
+        horizon = max(horizon, min(4 * length, most))
+    elif spec.branches:
+        horizon = max(horizon, min(EPISODE_SHARE * length, CHOICE_HORIZON))
+    return 1 - 1 / max(least, horizon)
