@@ -5,7 +5,7 @@
     python benchmarks/watching.py opening                 how soon Chromium shows 200 runs, or 20,000 summaries
 
 Two runs differ by more than these costs, so each is measured within one run. The diagnostics are timed where the loop
-calls them, and the page is opened and closed in turn. It needs an idle Linux machine, Chromium and ../shared.
+calls them, and the browser is frozen and thawed in turn. It needs an idle Linux machine, Chromium and ../shared.
 """
 
 import argparse
@@ -22,11 +22,12 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 from race import ROOT, SHARED
 
 import paceline
 
-TURNS, TURN_SECONDS = 8, 5  # with the page open, and as many without
+TURNS, TURN_SECONDS = 40, 1.5  # with the page running, and as many with it frozen
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 
@@ -77,6 +78,7 @@ def browser_page():
 def watched_rate():
     with tempfile.TemporaryDirectory() as folder, browser_page() as page:
         log, spans = Path(folder, "trainer.log"), {True: [], False: []}
+        rng = np.random.default_rng(0)
         options = "--cost-us", 100, "--steps", 10**7, "--", "--web"
         command = race_command(["-m", "paceline", "train"], "ball", folder, *options)
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as run:
@@ -84,12 +86,14 @@ def watched_rate():
                 assert run.poll() is None, "the run has ended"
                 time.sleep(0.5)
             try:
-                for watched in TURNS * [True, False]:
-                    page.goto(re.search(r"The page is at (\S+)", log.read_text())[1] if watched else "about:blank")
-                    if watched:
-                        page.locator(".meters").first.scroll_into_view_if_needed()
+                page.goto(re.search(r"The page is at (\S+)", log.read_text())[1])
+                page.locator(".meters").first.scroll_into_view_if_needed()
+                browser = [one for one in psutil.Process().children(recursive=True) if "chrom" in one.name()]
+                for watched in TURNS * [False, True]:
+                    for process in browser:
+                        process.resume() if watched else process.suspend()
                     began = time.time()
-                    page.wait_for_timeout(1000 * TURN_SECONDS)
+                    time.sleep(TURN_SECONDS * rng.uniform(0.7, 1.3))  # out of step with the updates
                     spans[watched].append((began, time.time()))
                 time.sleep(1)
             finally:

@@ -27,7 +27,7 @@ def test_only_a_ceiling_ends_it_early():
         return min(step / 8000, 1)
 
     assert 16_000 < end_of(quick) < 24_000
-    assert 60_000 < end_of(quick, 0.1) < 66_000
+    assert 150_000 < end_of(quick, 0.01) < 165_000
 
 
 @pytest.mark.parametrize("noise", [0, 1])

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 
-from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel
+from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel, inner_kernel
 from paceline.core.steps import Array
 from paceline.fused.activations import LEAK
 from paceline.fused.dense import Dense
@@ -121,6 +121,12 @@ class _Convolution:
         return for_images
 
 
+@inner_kernel
+def _load(images: Images, row: int, scale: float, image: Matrix) -> None:
+    for i in range(image.shape[1]):
+        image[0, i] = f32(images[row, i]) * f32(scale)
+
+
 @in_place_kernel
 def convolve(
     images: Images,
@@ -135,9 +141,7 @@ def convolve(
 ) -> None:
     size = outputs.shape[1]
     for n in range(len(rows)):
-        row = rows[n]
-        for i in range(image.shape[1]):
-            image[0, i] = f32(images[row, i]) * f32(scale)
+        _load(images, rows[n], scale, image)
         output = matrix_at(outputs, n * size, len(corners), size // len(corners))
         multiply(image, corners, patch, len(patch), packed, output, False)
         for i in range(size):
@@ -162,9 +166,7 @@ def weight_gradient(
     """Add to the last two: [patch, filters] and [pixels x filters]. `delta` becomes the gradient before the ReLU."""
     size = outputs.shape[1]
     for n in range(len(rows)):
-        row = rows[n]
-        for i in range(image.shape[1]):
-            image[0, i] = f32(images[row, i]) * f32(scale)
+        _load(images, rows[n], scale, image)
         for i in range(size):
             delta[n, i] = grad = delta[n, i] * (f32(1) if outputs[n, i] > 0 else f32(LEAK))
             for_biases[i] += grad

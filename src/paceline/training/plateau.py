@@ -13,8 +13,8 @@ PATIENCE = 2.3  # the run ends once it is this many times as long as it took to 
 UNPAID_PATIENCE = 10.0  # while the best score is not above 0: the agent may only have learned to avoid penalties
 NEAR = 0.03  # of the whole rise
 CLEAR_RISE = 6.0  # standard errors
-MIN_STEPS = 60_000  # unless the score is at a ceiling
-CEILING = 0.01  # of the whole rise: the spread of the latest scores, below which they count as all alike
+MIN_STEPS = 150_000  # unless the score is at a ceiling
+CEILING = 0.002  # of the whole rise: the spread of the latest scores, below which they count as all alike
 MAX_FLAT_STEPS = 20_000_000  # after which a score that has never risen ends the run too
 ELO_ERROR = 10.0  # a rating's noise, which its spread within a bin does not show
 

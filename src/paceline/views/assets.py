@@ -10,10 +10,13 @@ def shared_styles() -> list[Path]:
     return [STATIC / "look.css"]
 
 
-def shared_scripts() -> list[Path]:
-    """In the order in which a page must load them. BokehJS comes from the installed `bokeh` package."""
+def scripts(own: list[Path]) -> list[Path]:
+    """A page's own scripts with the shared ones, in the order of loading.
+
+    BokehJS, from the installed `bokeh` package, is slow to load. It comes last, so a page can ask for its data first.
+    """
     bokeh = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))  # importing bokeh is slow
-    return [bokeh / "bokeh.min.js", bokeh / "bokeh-api.min.js", STATIC / "charts.js"]
+    return [STATIC / "charts.js", *own, bokeh / "bokeh.min.js", bokeh / "bokeh-api.min.js"]
 
 
 def joined(files: list[Path]) -> str:

@@ -34,10 +34,7 @@ logger = logging.getLogger(__name__)
 
 STATIC = Path(__file__).parent / "static"
 STYLES = [*assets.shared_styles(), STATIC / "watch.css"]
-SCRIPTS = [
-    *assets.shared_scripts(),
-    *(STATIC / f"{name}.js" for name in ("common", "agent", "curves", "run", "runs", "main")),
-]
+SCRIPTS = assets.scripts([STATIC / f"{name}.js" for name in ("common", "agent", "curves", "run", "runs", "main")])
 HEADERS = {
     # BokehJS writes style elements.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; base-uri 'none'",

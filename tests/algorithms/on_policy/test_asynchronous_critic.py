@@ -36,7 +36,9 @@ CASES = {
 def one_thread_each(monkeypatch):
     """Even a small critic is asynchronous here, and no minibatch is split, which would change the rounding."""
     monkeypatch.setattr(
-        on_policy, "fused_plan", lambda *_, cores, spare: ThreadPlan(side_by_side=cores > 1, asynchronous=cores > 1)
+        on_policy,
+        "fused_plan",
+        lambda actor, critic, cores, *_, **__: ThreadPlan(side_by_side=cores > 1, asynchronous=cores > 1),
     )
     with library_threads(1):
         yield

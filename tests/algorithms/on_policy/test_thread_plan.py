@@ -20,6 +20,11 @@ def test_the_plan_follows_from_the_counts_of_cores_and_players(wanted, cores, sp
     assert fused_plan(*wanted, cores, spare) == plan
 
 
+def test_with_few_rows_the_actor_leaves_the_critic_its_cores():
+    assert fused_plan(5, 5, 2, 1, few_rows=True) == ThreadPlan(1, 1, side_by_side=True, asynchronous=True)
+    assert fused_plan(5, 5, 8, 7, few_rows=True) == ThreadPlan(4, 4, side_by_side=True, asynchronous=True)
+
+
 def test_only_a_large_minibatch_is_split():
     assert useful_threads(64 * 17_000) == 1
     assert useful_threads(2048 * 200_000) > 8

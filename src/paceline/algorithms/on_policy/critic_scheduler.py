@@ -27,10 +27,15 @@ class ThreadPlan:
     asynchronous: bool = False  # the critic goes on while the players play
 
 
-def fused_plan(actor: int, critic: int, cores: int, spare: int) -> ThreadPlan:
-    """`actor` and `critic` are the threads that each could use. `spare` cores stay free while the players play."""
+def fused_plan(actor: int, critic: int, cores: int, spare: int, few_rows: bool = False) -> ThreadPlan:
+    """`actor` and `critic` are the threads that each could use. `spare` cores stay free while the players play.
+
+    Each thread has a cost for every weight. With `few_rows` in a minibatch that counts for much, so the actor leaves
+    the critic its cores.
+    """
     if critic > 1 and 2 * spare >= cores > 1:  # a smaller critic is done as soon as the actor is
-        actor, critic = min(actor, cores), min(critic, spare)
+        critic = min(critic, spare, max(1, cores // 2) if few_rows else cores)
+        actor = min(actor, cores - critic * few_rows)
         return ThreadPlan(actor, critic, side_by_side=actor + critic <= cores, asynchronous=True)
     actor = min(actor, max(1, cores // 2))
     return ThreadPlan(actor, min(critic, max(1, cores - actor)), side_by_side=cores > 1)

@@ -30,6 +30,7 @@ from paceline.nets.policy import Policy
 
 CHUNKS = 8  # per buffer, so that the normaliser and the statistics keep up with play
 CHUNK_SEQUENCES = 32  # a recurrent pass over fewer costs as much
+FEW_ROWS = 64  # in a minibatch
 SLICE_SAMPLES = 8192  # between two checks of the stop flag; a large network checks after every minibatch
 
 
@@ -78,7 +79,7 @@ class OnPolicyLearner(Learner):
             return pytorch_plan(self._heavy, self._backend.critic is None, context.cores, spare)
         actor, critic = self._backend.fused
         wanted = [useful_threads(network.cost * self._options.batch_size) for network in (actor, critic)]
-        plan = fused_plan(wanted[0], wanted[1], cores=context.cores, spare=spare)
+        plan = fused_plan(wanted[0], wanted[1], context.cores, spare, few_rows=self._options.batch_size <= FEW_ROWS)
         actor.threads, critic.threads = plan.actor, plan.critic
         return plan
 

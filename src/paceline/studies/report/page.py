@@ -68,7 +68,7 @@ def render(runs: Sequence[RunHistory], apart: bool = False) -> str:
         sections=[_section(behavior, groups) for behavior in behaviors],
         spent=[(group, spent) for group in groups if (spent := _time_spent(group))],
         shared_styles=assets.joined(assets.shared_styles()),
-        shared_scripts=assets.joined(assets.shared_scripts()),
+        shared_scripts=assets.joined(assets.scripts([])),
         version=__version__,
         date=time.strftime("%d %B %Y").lstrip("0"),
     )

@@ -1,7 +1,8 @@
 // Draws the charts of views/charts.py with BokehJS. The report and the live page both load this file.
 const darkMode = matchMedia("(prefers-color-scheme: dark)");
 const DASHES = [[], [8, 5], [2, 4]];
-Bokeh.logger.set_level("warn");
+// Charts are drawn one at a time, so that the first shows soon. BokehJS may load after this file.
+let drawing = new Promise((loaded) => addEventListener("load", loaded)).then(() => Bokeh.logger.set_level("warn"));
 
 // Strings become text nodes, so a name can never be read as markup.
 function element(tag, className, ...children) {
@@ -33,15 +34,10 @@ function colour(name) {
   return getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 }
 
-class TickLabels extends Bokeh.BasicTickFormatter {
-  doFormat(ticks) {
-    const large = ticks.some((tick) => Math.abs(tick) >= 10000);
-    return ticks.map((tick) => (large || Math.abs(tick) >= 1e-4 ? this.label(tick, large) : number(tick + 0)));
-  }
-
-  label(tick, large) {
-    return large ? short(tick, 6) : tick.toLocaleString("en", { maximumSignificantDigits: 6 });
-  }
+function tickLabels(ticks) {
+  const large = ticks.some((tick) => Math.abs(tick) >= 10000);
+  const label = (tick) => (large ? short(tick, 6) : tick.toLocaleString("en", { maximumSignificantDigits: 6 }));
+  return ticks.map((tick) => (large || Math.abs(tick) >= 1e-4 ? label(tick) : number(tick + 0)));
 }
 
 // A chart in a `.plot` element. It is drawn once the element is near the screen, since each one takes a while.
@@ -66,9 +62,13 @@ class Chart {
     this.observer.observe(plot);
   }
 
-  async show() {
-    if (this.figure) return;
+  show() {
     this.observer.disconnect();
+    return (drawing = drawing.then(() => this.create()).catch(reportError).then(() => new Promise((next) => setTimeout(next))));
+  }
+
+  async create() {
+    if (this.figure || !this.plot.isConnected) return;
     this.figure = Bokeh.Plotting.figure({
       sizing_mode: "stretch_both", tools: [], toolbar_location: null, context_menu: null,
       x_range: new Bokeh.Range1d(), y_range: new Bokeh.Range1d(), min_border_left: 48, min_border_right: 18, min_border_top: 10,
@@ -76,7 +76,7 @@ class Chart {
     });
     for (const axis of [...this.figure.xaxes, ...this.figure.yaxes]) {
       axis.setv({
-        formatter: new TickLabels(), axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null,
+        formatter: Object.assign(new Bokeh.BasicTickFormatter(), { doFormat: tickLabels }), axis_line_color: null, major_tick_line_color: null, minor_tick_line_color: null,
         major_tick_out: 0, major_label_text_font: getComputedStyle(this.plot).fontFamily, major_label_text_font_size: "12px",
       });
       axis.ticker.setv({ desired_num_ticks: 4, min_interval: axis === this.figure.yaxes[0] && this.data.stairs ? 1 : 0 });
