@@ -8,8 +8,9 @@ import torch
 from learner_cases import chunk_for, learner_of
 from net_cases import CASES
 from records import random_chunk
+from torch.distributions import Categorical, Normal, kl_divergence
 
-from paceline.algorithms.auto import rules
+from paceline.algorithms.auto import anchors, rules
 from paceline.algorithms.auto.choices import choose
 from paceline.algorithms.auto.targets import ReturnScale
 from paceline.algorithms.auto.window import Part, Window, latest
@@ -172,3 +173,61 @@ def test_choices_fit_the_scene_and_keep_what_the_config_fixes():
     assert (network.hidden_units, network.memory, network.vis_encode_type) == (24, None, "fully_connected")
     assert options.group_credit is True
     assert rules.plan(options, spec, 0, rules.Experience()).update_steps == 10_000 * settings.time_horizon
+
+
+def test_learning_pauses_while_no_reward_changes():
+    settings = choose(BehaviorSettings.model_validate({"trainer_type": "auto"}), HYBRID, Scene())
+    learner, moved = make_learner(HYBRID, settings, CPU, np.random.default_rng(0), 1), []
+    for eventful in True, False, False, True:
+        before, chunk = snapshot_of(learner.policy).weights, random_chunk(HYBRID, [16] * 64)
+        chunk.log_probs[:], chunk.endings[:], chunk.group_rewards[:] = -1, 0, 0
+        chunk.rewards[:] = chunk.rewards if eventful else 0.1
+        learner.add(chunk, Metrics())
+        learner.update(0, Metrics(), Event())
+        moved.append(bool((snapshot_of(learner.policy).weights != before).any()))
+    assert moved == [True, True, False, True]  # the window holds about 1,700 steps
+
+
+def test_rare_rewards_do_not_pause_learning():
+    assert not rules.Experience(steps=100_000, changes=20, uneventful=30_000).is_quiet(2560)
+    assert rules.Experience(steps=100_000, changes=20, uneventful=40_000).is_quiet(2560)
+
+
+def test_the_anchors_penalty_has_the_gradient_of_the_kl_divergence():
+    old, new = torch.randn(2, anchors.IN_UPDATE, 7)
+    sigma, head = torch.tensor([0.5, 2.0]), new[: anchors.IN_MINIBATCH].requires_grad_()
+    before, after = (
+        [Normal(each[:, :2], sigma), *(Categorical(logits=part) for part in each[:, 2:].split([3, 2], 1))]
+        for each in (old[: len(head)], head)
+    )
+    (sum(kl_divergence(*pair).sum() for pair in zip(before, after, strict=True)) / len(head) / 4).backward()
+    link = anchors.policy_link(HYBRID, sigma.log().numpy())
+    penalty = anchors.Penalty(link, 0.25, link(old.numpy()))
+    penalty.advance()
+    np.testing.assert_allclose(penalty.gradient(head.detach().numpy()), head.grad, atol=1e-6)
+
+
+def test_the_start_of_a_long_episode_stays_among_the_anchors():
+    kept = anchors.Anchors(HYBRID, np.random.default_rng(0))
+    for age in range(100):
+        tape = part_of([16] * 8, range(8)).tape
+        tape.endings[:], tape.observations[0][:] = 0, age
+        kept.add(tape)
+    ages = kept.sample()[0][:, 0]
+    assert np.mean(ages == 0) == 0.5
+    assert 57 <= ages[ages > 0].min() < 65  # 1,024 rows, at 24 from each update
+
+
+@pytest.mark.parametrize(
+    ("branches", "seen", "horizon"),
+    [
+        ((), {"interrupted": 10}, 100),
+        ((3,), {"interrupted": 10}, 300),
+        ((3,), {"interrupted": 100}, 100),
+        ((3,), {"done": 10}, 200),
+        ((), {"done": 300}, 120),
+    ],
+)
+def test_the_discount_follows_the_episodes(branches, seen, horizon):
+    gamma = rules.discount(Spec((), 1, branches), rules.Experience(steps=9000, changes=9000, **seen))
+    assert 1 / (1 - gamma) == pytest.approx(horizon)

@@ -5,7 +5,7 @@ from threading import Event
 
 import numpy as np
 
-from paceline.algorithms.auto import rules
+from paceline.algorithms.auto import anchors, rules
 from paceline.algorithms.auto.networks import Network
 from paceline.algorithms.auto.window import Window
 from paceline.algorithms.common.batch import to_device
@@ -48,6 +48,7 @@ def fit_actor(
     """Returns each step's objective and its divergence from the proximal policy."""
     log_sigma, taken, results = policy.log_sigma, _taken(policy, window), []
     sigma_gradient = actor.optimizer.gradient[log_sigma.storage_offset() :][: len(log_sigma)]
+    actor.anchor(window, anchors.policy_link(policy.spec, log_sigma.numpy(force=True)), anchors.ACTOR_WEIGHT)
     terms = objective.proximal, objective.advantages, rules.CLIP, objective.sigma_beta, objective.choice_beta
     for rows, valid in zip(*(part[order] for part in window.sequences), strict=True):
         if stop.is_set():
@@ -55,7 +56,7 @@ def fit_actor(
         head = actor.forward(window, window.tape.memory, rows, valid)
         delta, for_sigma = np.empty_like(head), np.empty(len(log_sigma), np.float32)
         results.append(policy_gradient(head, log_sigma.numpy(force=True), taken, rows[valid], *terms, delta, for_sigma))
-        actor.passes.backward(delta)
+        actor.backward(delta)
         sigma_gradient.copy_(to_device(for_sigma, log_sigma.device))
         actor.optimizer.step(rate)
     return results
@@ -65,11 +66,12 @@ def fit_actor(
 def fit_critic(critic: Network, window: Window, targets: Array, order: Array, stop: Event) -> float:
     """Returns the mean squared error. The rate falls to 0, so the values that the next update reads carry no jitter."""
     total = 0.0
+    critic.anchor(window, np.asarray, anchors.CRITIC_WEIGHT)
     for index, (rows, valid) in enumerate(zip(*(part[order] for part in window.sequences), strict=True)):
         if stop.is_set():
             break
         errors = critic.forward(window, window.critic_memory, rows, valid) - targets[rows[valid]]
-        critic.passes.backward(errors / len(errors))
+        critic.backward(errors / len(errors))
         critic.optimizer.step(rules.CRITIC_RATE * (1 - (index + 0.5) / len(order)))
         total += float(np.vdot(errors, errors)) / errors.size
     return total / len(order)

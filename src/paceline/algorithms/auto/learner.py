@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from paceline.algorithms.auto import rules
+from paceline.algorithms.auto.anchors import Anchors
 from paceline.algorithms.auto.fitting import Objective, fit_actor, fit_critic, log_probs_of, minibatches
 from paceline.algorithms.auto.influence import Influence
 from paceline.algorithms.auto.networks import Network
@@ -66,6 +67,8 @@ class AutoLearner(Learner):
         self._rate, self._seen, self._sums = float(options.learning_rate), rules.Experience(), EpisodeSums()
         self._advantage_scale, self._cloned_at = AdvantageScale(), -CLONING_STEPS
         self._influence = Influence(context.spec)
+        anchored = not (self.policy.network.memory or rules.has_large_image(context.spec))
+        self._anchors = Anchors(context.spec, context.rng.spawn(1)[0]) if anchored else None
         self.discard()
         self._replan(0)
 
@@ -80,9 +83,11 @@ class AutoLearner(Learner):
         if not self._chunks:
             return
         self._parts = latest([*self._parts, self._new_part(metrics)], self._plan.window_steps)
-        window = Window(self._parts, self.policy.network.sequence_length)
-        with self._device_memory.holding(window.tape.observations) as window.tape.observations:
-            self._learn(window, metrics, stop)
+        anchors = self._anchors.sample() if self._anchors else ()
+        window = Window(self._parts, self.policy.network.sequence_length, anchors)
+        if not (self._seen.is_quiet(self._plan.window_steps) and list(self._scales) == ["extrinsic"]):
+            with self._device_memory.holding(window.tape.observations) as window.tape.observations:
+                self._learn(window, metrics, stop)
         new = self._rng.permutation(window.new_steps)
         for rows in np.array_split(new, max(1, min(len(new) // SIGNAL_MINIBATCH, 16))):
             for signal in () if stop.is_set() else self._signals:
@@ -127,6 +132,8 @@ class AutoLearner(Learner):
             self._sums.add(signal.name, tape, rewards[steps, index], metrics)
         self._seen.add(tape, (tape.rewards + tape.group_rewards)[tape.next[steps]])
         self._influence.add(tape, self._seen.done > 0)
+        if self._anchors:
+            self._anchors.add(tape)
         return Part(tape, rewards, np.zeros((len(tape), self._memory_size), np.float32), len(steps))
 
     def _learn(self, window: Window, metrics: Metrics, stop: Event) -> None:
@@ -173,7 +180,7 @@ class AutoLearner(Learner):
                 advantages += returns - baselines
                 continue
             metrics.add({"Policy/Gamma": how.gamma})
-            if self._seen.changes or self._seen.done:  # until then, advantages would be the critic's errors alone
+            if self._seen.events and not self._seen.is_quiet(self._plan.window_steps):
                 advantages += (returns - baselines) * np.float32(abs(signal.strength) / (scale.deviation or 1))
         return targets, advantages
 

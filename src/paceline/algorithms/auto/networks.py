@@ -1,12 +1,16 @@
 """The actor and the critic of `auto`, each with its optimiser, whichever backend runs them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from paceline.algorithms.auto.anchors import Penalty
 from paceline.algorithms.auto.window import Window
 from paceline.algorithms.common.fused_network import FusedNetwork, Module, can_fuse
 from paceline.algorithms.common.torch_network import TorchNetwork
 from paceline.core.steps import Array
 from paceline.experience.tape import NO_ROW
+from paceline.nets.group_critic import GroupCritic
 from paceline.nets.soap import Soap
 
 
@@ -16,12 +20,30 @@ class Network:
         self.passes = (
             FusedNetwork(module, self.optimizer, threads) if self.fused else TorchNetwork(module, self.optimizer)
         )
+        self._takes_anchors = not isinstance(module, GroupCritic)  # it would need their groupmates
+        self._penalty: Penalty | None = None
+
+    def anchor(self, window: Window, link: Callable[[Array], Array], weight: float) -> None:
+        """Call before an update's gradient steps. They then hold the outputs at the window's anchors in place."""
+        self._penalty = None
+        if self._takes_anchors and len(window.anchors):
+            self._penalty = Penalty(link, weight, link(self.passes.evaluate(window.tape, window.anchors)[0]).copy())
 
     def forward(self, window: Window, memory: Array, rows: Array, valid: Array) -> Array:
         """The outputs for `rows[valid]`. `memory` has a row for each of the window's."""
+        if self._penalty:
+            together = np.concatenate([rows[:, 0], window.anchors[self._penalty.advance()]])
+            outputs = self.passes.forward(window.tape, together)[0]
+            self._at_anchors = outputs[len(rows) :]
+            return outputs[: len(rows)]
         if not memory.size:
             return self.passes.forward(window.tape, rows)[0]
         return self.passes.forward(window.tape, rows, valid, memory[rows[:, 0]])[0]
+
+    def backward(self, gradient: Array) -> None:
+        """Given the loss's gradient for the outputs of the last `forward`."""
+        extra = [self._penalty.gradient(self._at_anchors)] if self._penalty else []
+        self.passes.backward(np.concatenate([gradient, *extra]))
 
     def evaluate(self, window: Window, memory: Array, with_last_rows: bool) -> Array:
         """The outputs [n, width] at the window's steps. The memory is carried through each episode, and rewritten."""

@@ -34,6 +34,7 @@ SIGMA, FEW_ACTIONS = 0.5, 4  # the first sigma in the game's units, which shrink
 SIGMA_BETA, CHOICE_BETA = 0.02, 0.015
 HORIZONS = 100, 200  # 1 / (1 - gamma)
 CHOICE_HORIZON, EPISODE_SHARE = 333, 1 / 3  # at most, for discrete actions in episodes that only their limit ends
+USUAL_GAPS = 8  # between two events: after this many without one, learning pauses
 LAMBD = 0.95
 IMMEDIATE = 0.5, 0.5  # gamma and lambda, where actions have no lasting effect
 
@@ -46,14 +47,25 @@ class Experience:
     done: int = 0  # episodes that the game ended
     interrupted: int = 0  # episodes that reached their step limit
     changes: int = 0  # steps whose reward differs from that of the step before
+    uneventful: int = 0  # steps since the last chunk with an event
+
+    @property
+    def events(self) -> int:
+        """Without these, advantages would be the critic's errors alone."""
+        return self.changes + self.done
+
+    def is_quiet(self, window_steps: int) -> bool:
+        """Whether events have stopped coming, as they do once no agent fails any more."""
+        return self.events > 0 and self.uneventful >= max(window_steps, USUAL_GAPS * self.steps / self.events)
 
     def add(self, chunk: Tape, rewards: Array) -> None:
         """`rewards` are the game's, for the chunk's steps."""
-        endings = chunk.endings[chunk.next[chunk.steps]]
+        endings, before = chunk.endings[chunk.next[chunk.steps]], self.events
         self.steps += len(endings)
         self.interrupted += int(np.count_nonzero(endings == INTERRUPTED))
         self.done += int(np.count_nonzero((endings != ASKING) & (endings != INTERRUPTED)))
         self.changes += int(np.count_nonzero(np.diff(rewards)))
+        self.uneventful = self.uneventful + len(endings) if self.events == before else 0
 
 
 @dataclass(frozen=True)
@@ -71,8 +83,12 @@ def given_or(value: Number, chosen: Number) -> Number:
     return chosen if is_auto(value) else value
 
 
+def has_large_image(spec: Spec) -> bool:
+    return any(len(sensor.shape) == 3 and sensor.size > LARGE_IMAGE for sensor in spec.sensors)
+
+
 def plan(options: AutoSettings, spec: Spec, step: int, seen: Experience) -> Plan:
-    images = any(len(sensor.shape) == 3 and sensor.size > LARGE_IMAGE for sensor in spec.sensors)
+    images = has_large_image(spec)
     size = min(math.sqrt(max(1.0, step / GROW_FROM)), MAX_GROWTH) / (IMAGE_SHRINK if images else 1)
     planned = int(UPDATE_STEPS * size)
     new = given_or(options.buffer_size, max(planned, options.buffer_size))

@@ -1,6 +1,7 @@
 """The steps that one update learns from, on one tape, with each episode's trajectories linked in their order."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,10 +27,14 @@ def latest(parts: list[Part], steps: int) -> list[Part]:
 
 
 class Window:
-    def __init__(self, parts: list[Part], length: int) -> None:
-        """`length` is that of a sequence."""
+    def __init__(self, parts: list[Part], length: int, anchors: Sequence[Array] = ()) -> None:
+        """`length` is that of a sequence. The observations of `anchors` get rows past the tape's end."""
         self._parts, self._length = parts, length
         self.tape = joined([part.tape for part in parts])
+        self.anchors = len(self.tape) + np.arange(len(anchors[0]) if anchors else 0)
+        if anchors:
+            extended = [np.concatenate(pair) for pair in zip(self.tape.observations, anchors, strict=True)]
+            self.tape = replace(self.tape, observations=extended)
         self.rewards = np.concatenate([part.rewards for part in parts])
         self.critic_memory = np.concatenate([part.critic_memory for part in parts])
         self.steps = self.tape.steps
