@@ -113,7 +113,7 @@ def peer(shared):
     def build(version="4.0.0"):
         folder = Path(ROOT, "build", "peer", version)
         folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / "lock"):
+        with FileLock(folder.parent / "lock"):  # for all versions, since a build may run apt-get
             if not (folder / "player.x86_64").exists():
                 subprocess.run([shared / "unity-peer/build", folder, version], check=True)
         return folder / "player.x86_64"
