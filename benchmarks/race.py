@@ -51,13 +51,14 @@ TRAINERS = {
 @dataclass(frozen=True)
 class Curve:
     rows: np.ndarray  # [lines, 3]: seconds since the launch, decisions so far, and an episode's score or NaN
+    window: int = WINDOW
 
     @property
     def scores(self):
-        """The rows at which episodes ended, each with the mean of the last WINDOW."""
+        """The rows at which episodes ended, each with the mean of the last `window`."""
         ended = self.rows[~np.isnan(self.rows[:, 2])]
-        sums = np.cumsum([0, *ended[:, 2]])
-        return np.column_stack([ended[WINDOW - 1 :, :2], (sums[WINDOW:] - sums[:-WINDOW]) / WINDOW])
+        sums, count = np.cumsum([0, *ended[:, 2]]), self.window
+        return np.column_stack([ended[count - 1 :, :2], (sums[count:] - sums[:-count]) / count])
 
     @property
     def rate(self):

@@ -90,6 +90,7 @@ def test_all_trainers_learn_on_two_nodes_with_self_play_and_a_curriculum(tmp_pat
         "Soft": base | {"trainer_type": "sac", "hyperparameters": soft},
         "Team": base | {"trainer_type": "poca"},
         "Duel": base | {"self_play": rivalry},
+        "Auto": {"trainer_type": "auto", "max_steps": 8000, "summary_freq": 1600},
         "Camera": base | {"max_steps": 1000, "summary_freq": 500},
     }
     special = {
@@ -115,10 +116,10 @@ def test_all_trainers_learn_on_two_nodes_with_self_play_and_a_curriculum(tmp_pat
     rows = rows_of(folder)
     saved = {name: read_checkpoint(folder / name / "checkpoint.pt")["paceline"] for name in behaviors}
     for name in behaviors.keys() - {"Crowd", "Camera"}:
-        assert float(rows[name][4][REWARD]) > 0.8, name  # chance is 0.5
+        assert float(rows[name][4][REWARD]) > (0.6 if name == "Auto" else 0.8), name  # chance is 0.5
     for name, settings in behaviors.items():
         assert saved[name]["step"] > settings["max_steps"]
-        assert 1 <= max(lags[name]) <= 1 + settings.get("threaded", False), name
+        assert 1 <= max(lags[name]) <= 1 + settings.get("threaded", name == "Auto"), name
     assert recorders == 2
     profiles = read_profiles(folder)
     assert profiles.keys() == behaviors.keys()

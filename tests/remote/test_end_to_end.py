@@ -93,14 +93,15 @@ def test_each_provider_trains_a_model_while_the_launcher_is_dead(cloud, machine,
     check_downloaded(ssh, "ssh")
 
     machine.mark("home/.paceline/set-up")  # `paceline setup` must not run on this computer
-    for place, name in ((azure, "azure"), (aci, "aci")):
-        with launcher(*train(place, name, "--num-envs", 1, *SHORT)) as reaches:
+    for place, name, trainer in ((azure, "azure", ()), (aci, "aci", ("--trainer", "auto"))):
+        with launcher(*train(place, name, "--num-envs", 1, *trainer, *SHORT)) as reaches:
             reaches(printed("The run no longer needs this computer"))
             place.boot(machine)
             reaches(printed("The machine is training"))
         until(lambda place=place: place.ended(machine), 200)
         cloud("attach", name)
         check_downloaded(place, name)
+        assert Path("results", name, "Ball/choices.yaml").exists() == bool(trainer)
 
     with launcher(*train(aws, "aws", "--num-envs", 1, *SHORT, *ENDLESS)) as reaches:
         reaches(printed("The run no longer needs this computer"))

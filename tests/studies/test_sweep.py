@@ -164,7 +164,8 @@ def test_seeds_are_summarized_and_not_overwritten(command, fake_trainer):
 def test_a_seed_trains_for_real(command, tmp_path):
     Path("c.yaml").write_text(json.dumps({"default_settings": SMALL}))
     words = "train", "c.yaml", "--env", shapes(tmp_path), "--no-graphics", "--run-id", "a", "--seeds", 1, "--seed", 5
-    assert "on one seed" in command(*words)
+    assert "on one seed" in command(*words, "--trainer", "auto")
+    assert Path("results/a/seed-5/Shapes/choices.yaml").exists()
     assert [(row["run"], row["state"]) for row in json.loads(command("runs", "--json"))] == [("a/seed-5", "finished")]
     assert load_settings(Path("results/a/seed-5/configuration.yaml")).env_settings.seed == 5
 

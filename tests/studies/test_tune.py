@@ -61,6 +61,16 @@ def test_a_build_that_ignores_areas_and_fills_the_buffer(tmp_path, command, monk
     assert with_players(settings_for(build, num_envs="auto")).env_settings.num_envs == 1
 
 
+def test_auto_is_tuned_with_no_config(tmp_path, command, monkeypatch):
+    monkeypatch.setattr("paceline.studies.tune.search.MAX_LAUNCHES", 1)
+    build = shapes(tmp_path, {"agents": 200}, options=["--ignore-areas"])
+    words = "tune", "--trainer", "auto", "--torch-device", "cpu", "--env", build, "--no-graphics", "--json"
+    result = json.loads(command(*words))
+    assert all(each["updates"] >= 2 for each in result["trials"])
+    assert {each["agents"]: bool(each["warning"]) for each in result["trials"]} == {200: False, 400: True}
+    assert "--trainer auto" in result["command"]
+
+
 def fake_trials(monkeypatch, gain):
     """Fake trials on eight cores, where acting is the bottleneck and collectors multiply the rate by `gain`."""
 

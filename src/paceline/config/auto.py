@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from typing_extensions import Self
 
-from paceline.config.fields import Auto, AutoReal, Count, Fraction, Lower, NonNegative, or_auto
+from paceline.config.fields import Auto, AutoReal, Count, Fraction, Lower, NonNegative, is_auto, or_auto
 from paceline.config.hyperparameters import Hyperparameters
 from paceline.config.network import NetworkSettings, PolicyConfig
 
 SPARE_SHARE = 0.4  # a learner that works for less of the time can take the next effort without delaying the game
+USEFUL_UPDATE = 4096  # steps, which is a trajectory from each of 256 agents
 EFFORTS = "low", "normal", "high"
 
 DEFAULTS: dict[str, Any] = {
@@ -71,8 +72,9 @@ class AutoSettings(Hyperparameters):
             )
         return None
 
-    def rollout_steps(self) -> None:
-        return None
+    def rollout_steps(self) -> int:
+        """The updates grow with the agents, but past this size each decision teaches clearly less."""
+        return USEFUL_UPDATE if is_auto(self.buffer_size) else self.buffer_size
 
     def for_one_step(self, rows: int) -> Self:
         return super().for_one_step(rows).model_copy(update={"num_epoch": 1})

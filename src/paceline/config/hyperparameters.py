@@ -34,7 +34,7 @@ class Hyperparameters(Model):
         return PolicyConfig(network=network)
 
     def rollout_steps(self) -> int | None:
-        """How many new steps the user has asked for in each update, or None if `buffer_size` does not set that."""
+        """How many new steps an update should have at most, or None if `buffer_size` does not set that."""
         return self.buffer_size
 
     def for_one_step(self, rows: int) -> Self:

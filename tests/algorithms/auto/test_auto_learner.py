@@ -231,3 +231,16 @@ def test_the_start_of_a_long_episode_stays_among_the_anchors():
 def test_the_discount_follows_the_episodes(branches, seen, horizon):
     gamma = rules.discount(Spec((), 1, branches), rules.Experience(steps=9000, changes=9000, **seen))
     assert 1 / (1 - gamma) == pytest.approx(horizon)
+
+
+@pytest.mark.parametrize(
+    ("seen", "lambd"),
+    [
+        ({"changes": 9000}, 0.95),
+        ({"changes": 9000, "interrupted": 10}, 0.88),
+        ({"changes": 9000, "interrupted": 10, "done": 2}, 0.95),
+        ({"changes": 9, "interrupted": 10}, 0.95),
+    ],
+)
+def test_the_trace_is_short_only_with_steady_rewards_and_no_endings(seen, lambd):
+    assert rules.trace_decay(Spec((), 1), rules.Experience(steps=9000, **seen)) == lambd

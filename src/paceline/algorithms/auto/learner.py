@@ -161,10 +161,9 @@ class AutoLearner(Learner):
         """The critic's targets [n, signals], in its own units, and the advantages [n] of all signals together."""
         outputs, endings = self._critic.evaluate(window, window.critic_memory, True), window.tape.endings
         terminal = (endings == DONE) | ((endings == LEFT) & (not self._grouped))  # a group's value outlasts a member
+        known = self.policy.spec, self._seen
         gamma, lambd = (
-            rules.IMMEDIATE
-            if self._influence.immediate
-            else (rules.discount(self.policy.spec, self._seen), rules.LAMBD)
+            rules.IMMEDIATE if self._influence.immediate else (rules.discount(*known), rules.trace_decay(*known))
         )
         count, lambd = len(self._signals), rules.given_or(self._options.lambd, lambd)
         targets, advantages = np.empty((len(endings), count), np.float32), np.zeros(len(endings), np.float32)

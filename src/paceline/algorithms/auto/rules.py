@@ -25,7 +25,7 @@ MAX_DIVERGENCE = 0.06  # in any update
 WINDOW_DIVERGENCE = 0.05  # the window holds as many updates as add up to this
 FIRST_SHARE, WARM_UP_STEPS, WARM_UP_EPISODES = 0.1, 24_000, 48  # of the divergence, which is whole after either
 CLIP = 0.4  # of the ratio's logarithm
-RATES = 1e-5, 3e-3  # the bounds of the actor's learning rate
+RATES = 1e-5, 1e-3  # the bounds of the actor's learning rate; above them a sure policy memorises its steps' noise
 CRITIC_RATE, SIGMA_RATE = 4e-3, 1.5e-3
 MEAN_RATE = ACTION_LIMIT  # a factor, since the game gets the samples divided by this
 CRITIC_WIDTH = 128  # at least
@@ -35,7 +35,7 @@ SIGMA_BETA, CHOICE_BETA = 0.02, 0.015
 HORIZONS = 100, 200  # 1 / (1 - gamma)
 CHOICE_HORIZON, EPISODE_SHARE = 333, 1 / 3  # at most, for discrete actions in episodes that only their limit ends
 USUAL_GAPS = 8  # between two events: after this many without one, learning pauses
-LAMBD = 0.95
+LAMBD, SHORT_LAMBD = 0.95, 0.88
 IMMEDIATE = 0.5, 0.5  # gamma and lambda, where actions have no lasting effect
 
 
@@ -53,6 +53,11 @@ class Experience:
     def events(self) -> int:
         """Without these, advantages would be the critic's errors alone."""
         return self.changes + self.done
+
+    @property
+    def mostly_interrupted(self) -> bool:
+        """Whether the game itself ends hardly any episode, as far as is known yet."""
+        return self.done <= 0.1 * self.interrupted
 
     def is_quiet(self, window_steps: int) -> bool:
         """Whether events have stopped coming, as they do once no agent fails any more."""
@@ -125,8 +130,14 @@ def discount(spec: Spec, seen: Experience) -> float:
     """
     length, (least, most) = seen.steps / max(1, seen.done + seen.interrupted), HORIZONS
     horizon = min(4 * seen.steps / (1 + seen.changes), most)
-    if seen.done > 0.1 * seen.interrupted:
+    if not seen.mostly_interrupted:
         horizon = max(horizon, min(4 * length, most))
     elif spec.branches:
         horizon = max(horizon, min(EPISODE_SHARE * length, CHOICE_HORIZON))
     return 1 - 1 / max(least, horizon)
+
+
+def trace_decay(spec: Spec, seen: Experience) -> float:
+    """Lambda. With steady rewards and no ending to reach for, the critic is a better guide than a long, noisy trace."""
+    steady = discount(spec, seen) == 1 - 1 / HORIZONS[0]
+    return SHORT_LAMBD if steady and seen.interrupted and seen.mostly_interrupted else LAMBD
