@@ -1,7 +1,7 @@
 """What it costs to watch a run, with the diagnostics or on the page.
 
     python benchmarks/watching.py diagnostics [CASE...]   their share of a run of the yardstick's `ball` and `walker`
-    python benchmarks/watching.py page                    the rate of `ball --cost-us 100` while Chromium shows it
+    python benchmarks/watching.py page [--idle-browser]   the rate of `ball --cost-us 100` while Chromium shows it
     python benchmarks/watching.py opening                 how soon Chromium shows 200 runs, or 20,000 summaries
 
 Two runs differ by more than these costs, so each is measured within one run. The diagnostics are timed where the loop
@@ -11,6 +11,7 @@ calls them, and the browser is frozen and thawed in turn. It needs an idle Linux
 import argparse
 import contextlib
 import json
+import os
 import re
 import shlex
 import shutil
@@ -75,7 +76,8 @@ def browser_page():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE.split()).new_page()
 
 
-def watched_rate():
+def watched_rate(idle_browser):
+    """An `idle_browser` gets only the time that nothing else wants, and stands in for one on another machine."""
     with tempfile.TemporaryDirectory() as folder, browser_page() as page:
         log, spans = Path(folder, "trainer.log"), {True: [], False: []}
         rng = np.random.default_rng(0)
@@ -89,6 +91,8 @@ def watched_rate():
                 page.goto(re.search(r"The page is at (\S+)", log.read_text())[1])
                 page.locator(".meters").first.scroll_into_view_if_needed()
                 browser = [one for one in psutil.Process().children(recursive=True) if "chrom" in one.name()]
+                for thread in [each for process in browser for each in process.threads()] if idle_browser else ():
+                    os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
                 for watched in TURNS * [False, True]:
                     for process in browser:
                         process.resume() if watched else process.suspend()
@@ -130,8 +134,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["diagnostics", "page", "opening"])
     parser.add_argument("cases", nargs="*", metavar="CASE")
+    parser.add_argument("--idle-browser", action="store_true", help="run Chromium at the lowest priority")
     args = parser.parse_args()
-    {"diagnostics": lambda: diagnostics(args.cases), "page": watched_rate, "opening": opening}[args.part]()
+    if args.part == "diagnostics":
+        diagnostics(args.cases)
+    elif args.part == "page":
+        watched_rate(args.idle_browser)
+    else:
+        opening()
 
 
 if __name__ == "__main__":

@@ -58,12 +58,12 @@ class Chart {
     plot.addEventListener("keydown", (event) => this.press(event));
     this.restyle = () => this.figure && this.draw();
     darkMode.addEventListener("change", this.restyle);
-    this.observer = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.show(), { rootMargin: "600px" });
+    this.observer = new IntersectionObserver((seen) => (this.near = seen.at(-1).isIntersecting) && this.show(), { rootMargin: "300px" });
     this.observer.observe(plot);
   }
 
   show() {
-    this.observer.disconnect();
+    if (this.outdated) this.update(this.outdated);
     return (drawing = drawing.then(() => this.create()).catch(reportError).then(() => new Promise((next) => setTimeout(next))));
   }
 
@@ -87,8 +87,10 @@ class Chart {
     this.plot.dataset.drawn = "";
   }
 
-  // Show other data. With the same series as before, only the points are replaced.
+  // Show other data. Far from the screen that waits. With the same series as before, only the points are replaced.
   update(data) {
+    this.outdated = this.figure && !this.near ? data : null;
+    if (this.outdated || JSON.stringify(data) === JSON.stringify(this.data)) return;
     const same = data.lines.map((line) => line.series).join() === this.data.lines.map((line) => line.series).join();
     this.data = data;
     if (this.figure) same ? this.fill() : this.draw();

@@ -117,13 +117,14 @@ function camera(name, index) {
 
 // A bar from the middle for each value. A bar's full length is 1, or the largest size that its value has had.
 function meters(first, rows, label = String) {
-  const cells = rows(first)[0].map((_, at) => ({ at, scale: 1, bar: element("i"), text: element("span") }));
-  const grid = element("div", "meters", ...cells.map(({ at, bar, text }) => element("div", "", bar, element("small", "", label(at)), text)));
+  const cells = rows(first)[0].map((_, at) => ({ at, scale: 1, bar: element("i"), text: new Text() }));
+  const grid = element("div", "meters", ...cells.map(({ at, bar, text }) => element("div", "", bar, element("small", "", label(at)), element("span", "", text))));
   return [grid, (clip, frame) => cells.forEach((cell) => {
     const value = rows(clip)[frame][cell.at];
     cell.scale = Math.max(cell.scale, Math.abs(value));
-    cell.bar.style.transform = `scaleX(${value / cell.scale})`;
-    setText(cell.text, Math.abs(value) >= 1000 ? short(value) : value && Math.abs(value) < 0.001 ? value.toExponential(0) : value.toFixed(Math.abs(value) < 10 ? 3 : 1));
+    const reach = Math.round(50 * value / cell.scale); // percent
+    cell.bar.style.inset = `0 ${50 - Math.max(reach, 0)}% 0 ${50 + Math.min(reach, 0)}%`;
+    cell.text.data = Math.abs(value) >= 1000 ? short(value) : value && Math.abs(value) < 0.001 ? value.toExponential(0) : value.toFixed(Math.abs(value) < 10 ? 3 : 1);
   })];
 }
 
