@@ -54,7 +54,7 @@ def policy_gradient(
     proximal: Vector,
     advantages: Vector,
     clip: float,
-    sigma_beta: float,
+    sigma_betas: Vector,
     choice_beta: float,
     delta: Matrix,
     for_sigma: Vector,
@@ -69,7 +69,7 @@ def policy_gradient(
     probs, precision = np.empty((count, forbidden.shape[1]), np.float32), np.empty(size, np.float32)
     log_probs, bonus = log_probabilities(head, log_sigma, taken, rows, probs), f32(choice_beta / count)
     for j in range(size):
-        precision[j], for_sigma[j] = math.exp(-log_sigma[j]), -sigma_beta
+        precision[j], for_sigma[j] = math.exp(-log_sigma[j]), -sigma_betas[j]
     for i in range(count):
         row = rows[i]
         change = min(max(log_probs[i] - proximal[row], -MAX_LOG_RATIO), MAX_LOG_RATIO)

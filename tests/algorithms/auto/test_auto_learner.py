@@ -63,12 +63,12 @@ def test_the_policy_gradient_is_that_of_the_clipped_objective():
     objective = torch.minimum(gain * change.clamp(max=0.8).exp(), gain * change.clamp(-0.4, 0.4).exp()).mean()
     entropy = sum(torch.distributions.Categorical(logits=each).entropy().mean() for each in logits)
     beyond = (head[:, :2].abs() - MEAN_LIMIT).relu().square().sum(1).mean()
-    (LIMIT_WEIGHT / 2 * beyond - objective - 0.03 * log_sigma.sum() - 0.05 * entropy).backward()
+    (LIMIT_WEIGHT / 2 * beyond - objective - torch.tensor([0.03, 0.02]) @ log_sigma - 0.05 * entropy).backward()
 
     taken = Taken(np.array(HYBRID.branches), tape.forbidden, tape.continuous, tape.discrete)
     delta, for_sigma, given = np.empty((60, 7), np.float32), floats(0, 0), (head.detach(), log_sigma.detach())
     data = *(each.numpy() for each in given), taken, rows, proximal, advantages
-    value, _ = policy_gradient(*data, 0.4, 0.03, 0.05, delta, for_sigma)
+    value, _ = policy_gradient(*data, 0.4, floats(0.03, 0.02), 0.05, delta, for_sigma)
     assert beyond > 0 < (change.abs() > 0.4).sum()
     assert value == pytest.approx(objective.item(), abs=1e-5)
     np.testing.assert_allclose(delta, head.grad, atol=1e-5)
@@ -244,3 +244,9 @@ def test_the_discount_follows_the_episodes(branches, seen, horizon):
 )
 def test_the_trace_is_short_only_with_steady_rewards_and_no_endings(seen, lambd):
     assert rules.trace_decay(Spec((), 1), rules.Experience(steps=9000, **seen)) == lambd
+
+
+def test_the_entropy_bonus_grows_without_bound_for_the_sigma_that_has_fallen():
+    spec = Spec((), 4)
+    betas = rules.sigma_betas(spec, rules.initial_log_sigma(spec) - floats(-1, 0, 1, 3))
+    assert betas == pytest.approx([0, 0, 2 * rules.SIGMA_BETA, 12 * rules.SIGMA_BETA], abs=1e-6)

@@ -16,11 +16,11 @@ from paceline.nets.policy import Policy
 
 @dataclass(frozen=True)
 class Objective:
-    """What the actor's steps maximise. The arrays have a row for each of the window's."""
+    """What the actor's steps maximise. The first two arrays have a row for each of the window's."""
 
     proximal: Array  # log-probabilities under the policy at the update's start
     advantages: Array
-    sigma_beta: float  # the weight of each continuous action's entropy
+    sigma_betas: Array  # the weight of each continuous action's entropy
     choice_beta: float  # and of each branch's
 
 
@@ -49,7 +49,7 @@ def fit_actor(
     log_sigma, taken, results = policy.log_sigma, _taken(policy, window), []
     sigma_gradient = actor.optimizer.gradient[log_sigma.storage_offset() :][: len(log_sigma)]
     actor.anchor(window, anchors.policy_link(policy.spec, log_sigma.numpy(force=True)), anchors.ACTOR_WEIGHT)
-    terms = objective.proximal, objective.advantages, rules.CLIP, objective.sigma_beta, objective.choice_beta
+    terms = objective.proximal, objective.advantages, rules.CLIP, objective.sigma_betas, objective.choice_beta
     for rows, valid in zip(*(part[order] for part in window.sequences), strict=True):
         if stop.is_set():
             break

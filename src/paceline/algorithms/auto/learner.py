@@ -148,14 +148,18 @@ class AutoLearner(Learner):
         running = self._second_thread and self._second_thread.submit(critic_job)
         try:
             if variance:
-                betas = rules.sigma_beta(self.policy.spec, self.policy.log_sigma.numpy(force=True)), rules.CHOICE_BETA
-                objective = Objective(proximal, advantages, *(rules.given_or(self._options.beta, one) for one in betas))
+                objective = Objective(proximal, advantages, *self._betas())
                 self._improve_policy(window, objective, for_actor, variance, metrics, stop)
         finally:
             loss = running.result() if running else critic_job()
         metrics.add({"Losses/Value Loss": loss, "Policy/Learning Rate": self._rate})
         metrics.gradient_steps += len(for_critic)
         metrics.samples += int(window.sequences[1][for_critic].sum())
+
+    def _betas(self) -> tuple[Array, float]:
+        """The entropy's weight for each continuous action, and for the branches."""
+        betas, given = rules.sigma_betas(self.policy.spec, self.policy.log_sigma.numpy(force=True)), self._options.beta
+        return (betas, rules.CHOICE_BETA) if is_auto(given) else (np.full_like(betas, given), float(given))
 
     def _targets(self, window: Window, ratios: Array, metrics: Metrics) -> tuple[Array, Array]:
         """The critic's targets [n, signals], in its own units, and the advantages [n] of all signals together."""

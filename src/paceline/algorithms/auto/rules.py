@@ -25,13 +25,13 @@ MAX_DIVERGENCE = 0.06  # in any update
 WINDOW_DIVERGENCE = 0.05  # the window holds as many updates as add up to this
 FIRST_SHARE, WARM_UP_STEPS, WARM_UP_EPISODES = 0.1, 24_000, 48  # of the divergence, which is whole after either
 CLIP = 0.4  # of the ratio's logarithm
-RATES = 1e-5, 1e-3  # the bounds of the actor's learning rate; above them a sure policy memorises its steps' noise
+RATES = 1e-7, 1e-3  # the bounds of the actor's learning rate; above them a sure policy memorises its steps' noise
 CRITIC_RATE, SIGMA_RATE = 4e-3, 1.5e-3
 MEAN_RATE = ACTION_LIMIT  # a factor, since the game gets the samples divided by this
 CRITIC_WIDTH = 128  # at least
 
 SIGMA, FEW_ACTIONS = 0.5, 4  # the first sigma in the game's units, which shrinks for more continuous actions
-SIGMA_BETA, CHOICE_BETA = 0.02, 0.015
+SIGMA_BETA, CHOICE_BETA = 0.0075, 0.015
 HORIZONS = 100, 200  # 1 / (1 - gamma)
 CHOICE_HORIZON, EPISODE_SHARE = 333, 1 / 3  # at most, for discrete actions in episodes that only their limit ends
 USUAL_GAPS = 8  # between two events: after this many without one, learning pauses
@@ -113,9 +113,14 @@ def initial_log_sigma(spec: Spec) -> float:
     return math.log(ACTION_LIMIT * SIGMA * math.sqrt(FEW_ACTIONS / max(FEW_ACTIONS, spec.continuous)))
 
 
-def sigma_beta(spec: Spec, log_sigma: Array) -> float:
-    """The entropy bonus grows as sigma falls from its start. A constant one would inflate sigma in a noisy game."""
-    return SIGMA_BETA * max(0.0, 1 - math.exp(log_sigma.mean() - initial_log_sigma(spec))) if len(log_sigma) else 0.0
+def sigma_betas(spec: Spec, log_sigma: Array) -> Array:
+    """Each action's entropy bonus grows as its sigma falls. A constant one would inflate sigma in a noisy game.
+
+    The action with the smallest sigma takes most of an update's divergence, which shrinks that sigma further. So the
+    bonus has no upper bound.
+    """
+    fall = np.maximum(initial_log_sigma(spec) - log_sigma, 0)
+    return np.asarray(SIGMA_BETA * fall * (1 + fall), np.float32)
 
 
 def next_learning_rate(rate: float, divergence: float, target: float) -> float:
