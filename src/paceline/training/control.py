@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Iterator
-from queue import SimpleQueue
+from queue import Queue
 from threading import Event, Lock, Thread
 
 from paceline.core.clips import Clip
@@ -26,7 +26,7 @@ KEPT_REPLIES = 50
 
 class RunControl:
     def __init__(self, run: RunFolder, stop: Event) -> None:
-        self.commands: SimpleQueue[Command] = SimpleQueue()  # for the loop to obey
+        self.commands: Queue[Command] = Queue()  # for the loop to obey
         self.clip_wanted: str | None = None  # a behavior's name; the loop clears it
         self.clip: Clip | None = None  # set by the loop, and cleared once it is written
         self.status = LiveStatus()  # the loop replaces it, and never changes it in place

@@ -52,7 +52,7 @@ class GrpcioLink:
 class _Handler(grpc.GenericRpcHandler):
     """Hands each call, whatever its method, to the pool's thread and waits for the reply."""
 
-    def __init__(self, port: int, calls: queue.SimpleQueue[Call]) -> None:
+    def __init__(self, port: int, calls: queue.Queue[Call]) -> None:
         self._port, self._calls = port, calls
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[bytes, bytes]":
@@ -74,7 +74,7 @@ class GrpcioTransport:
 
     def __init__(self) -> None:
         self._servers: list[grpc.Server] = []
-        self._calls: queue.SimpleQueue[Call] = queue.SimpleQueue()
+        self._calls: queue.Queue[Call] = queue.Queue()  # on Python 3.10, a SimpleQueue can outwait a timeout for ever
         self._players: dict[tuple[int, str], GrpcioLink] = {}
 
     def listen(self, port: int | None) -> int:
