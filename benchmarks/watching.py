@@ -1,7 +1,7 @@
 """What it costs to watch a run, with the diagnostics or on the page.
 
     python benchmarks/watching.py diagnostics [CASE...]   their share of a run of the yardstick's `ball` and `walker`
-    python benchmarks/watching.py page [--idle-browser]   the rate of `ball --cost-us 100` while Chromium shows it
+    python benchmarks/watching.py page [--no-browser]     the rate of `ball --cost-us 100` while Chromium shows it
     python benchmarks/watching.py opening                 how soon Chromium shows 200 runs, or 20,000 summaries
 
 Two runs differ by more than these costs, so each is measured within one run. The diagnostics are timed where the loop
@@ -11,7 +11,6 @@ calls them, and the browser is frozen and thawed in turn. It needs an idle Linux
 import argparse
 import contextlib
 import json
-import os
 import re
 import shlex
 import shutil
@@ -21,6 +20,8 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from urllib.parse import urlencode
+from urllib.request import urlopen
 
 import numpy as np
 import psutil
@@ -76,9 +77,40 @@ def browser_page():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE.split()).new_page()
 
 
-def watched_rate(idle_browser):
-    """An `idle_browser` gets only the time that nothing else wants, and stands in for one on another machine."""
-    with tempfile.TemporaryDirectory() as folder, browser_page() as page:
+@contextlib.contextmanager
+def in_chromium(url):
+    """Yields a function that starts a turn, with the page running or frozen."""
+    with browser_page() as page:
+        page.goto(url)
+        page.locator(".meters").first.scroll_into_view_if_needed()
+        browser = [one for one in psutil.Process().children(recursive=True) if "chrom" in one.name()]
+        yield lambda watched: [process.resume() if watched else process.suspend() for process in browser]
+
+
+@contextlib.contextmanager
+def by_requests(url):
+    """The same for a browser on another machine. A watched turn asks for more than the page does in that time."""
+    base, token = re.match(r"(.*/)\?token=([\w-]+)", url).groups()
+    cursors = {}
+
+    def ask(path, body=None, **query):
+        address = f"{base}api/{path}?{urlencode({'run': 'race', 'token': token} | query)}"
+        with urlopen(address, body and json.dumps(body).encode()) as reply:
+            return json.load(reply)
+
+    def turn(watched):
+        if watched:
+            ask("command", {"verb": "clip", "name": "Ball"})
+            for _ in range(2):
+                news = ask("run", behavior="Ball", **cursors)
+                cursors.update(curves=news["curves"]["cursor"], log=news["log"]["cursor"])
+                ask("clip", have="")
+
+    yield turn
+
+
+def watched_rate(watcher):
+    with tempfile.TemporaryDirectory() as folder:
         log, spans = Path(folder, "trainer.log"), {True: [], False: []}
         rng = np.random.default_rng(0)
         options = "--cost-us", 100, "--steps", 10**7, "--", "--web"
@@ -88,17 +120,12 @@ def watched_rate(idle_browser):
                 assert run.poll() is None, "the run has ended"
                 time.sleep(0.5)
             try:
-                page.goto(re.search(r"The page is at (\S+)", log.read_text())[1])
-                page.locator(".meters").first.scroll_into_view_if_needed()
-                browser = [one for one in psutil.Process().children(recursive=True) if "chrom" in one.name()]
-                for thread in [each for process in browser for each in process.threads()] if idle_browser else ():
-                    os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
-                for watched in TURNS * [False, True]:
-                    for process in browser:
-                        process.resume() if watched else process.suspend()
-                    began = time.time()
-                    time.sleep(TURN_SECONDS * rng.uniform(0.7, 1.3))  # out of step with the updates
-                    spans[watched].append((began, time.time()))
+                with watcher(re.search(r"The page is at (\S+)", log.read_text())[1]) as turn:
+                    for watched in TURNS * [False, True]:
+                        began, length = time.time(), TURN_SECONDS * rng.uniform(0.7, 1.3)  # out of step with updates
+                        turn(watched)
+                        time.sleep(max(0, began + length - time.time()))
+                        spans[watched].append((began, time.time()))
                 time.sleep(1)
             finally:
                 stop = [sys.executable, "-m", "paceline", "control", Path(folder, "results/race"), "stop"]
@@ -134,12 +161,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["diagnostics", "page", "opening"])
     parser.add_argument("cases", nargs="*", metavar="CASE")
-    parser.add_argument("--idle-browser", action="store_true", help="run Chromium at the lowest priority")
+    parser.add_argument("--no-browser", action="store_true", help="only send the page's requests")
     args = parser.parse_args()
     if args.part == "diagnostics":
         diagnostics(args.cases)
     elif args.part == "page":
-        watched_rate(args.idle_browser)
+        watched_rate(by_requests if args.no_browser else in_chromium)
     else:
         opening()
 

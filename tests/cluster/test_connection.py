@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 from launching import eventually, gone, write_tree
+from ray_clusters import script
 
 from paceline.cluster import connection
 from paceline.cluster.errors import ClusterError
@@ -61,6 +62,19 @@ def test_a_local_cluster_listens_on_loopback_and_leaves_nothing(offline_ray, tmp
         driver.wait()
     eventually(lambda: all(gone(process.pid) for process in family))
     assert set(offline_ray.rglob("*")) == before
+
+
+def test_a_script_that_has_imported_ray_can_start_a_local_cluster(offline_ray, monkeypatch):
+    monkeypatch.delenv("RAY_AUTH_MODE")
+    monkeypatch.delenv("RAY_AUTH_TOKEN")
+    text = """
+    import ray
+    from paceline.cluster.connection import connected
+
+    with connected("local"):
+        print(ray.get(ray.remote(lambda: 6 * 7).remote()))
+    """
+    assert script(text).stdout.split()[-1] == "42"
 
 
 def test_a_wrong_address_is_reported_at_once(offline_ray, monkeypatch):

@@ -1,11 +1,13 @@
 import zipfile
 
+import inspect
 import numpy as np
 import psutil
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers.vector import RecordEpisodeStatistics
 from pettingzoo.test import api_test, parallel_api_test
+from pettingzoo.test.parallel_test import sample_action
 from scripts import scene
 
 import paceline
@@ -121,7 +123,11 @@ def test_one_behavior_of_a_zipped_game_can_be_chosen(tmp_path):
 
 
 def test_the_parallel_interface_passes_pettingzoos_checker(tmp_path):
-    layouts = {"name": "A", "agents": 2, "branches": [3, 4], "masks": True}, {"name": "B", "continuous": 1, "length": 4}
+    masks = "infos" in inspect.signature(sample_action).parameters  # before 1.28, the checker ignores masks there
+    layouts = (
+        {"name": "A", "agents": 2, "branches": [3, 4], "masks": masks},
+        {"name": "B", "continuous": 1, "length": 4},
+    )
     with paceline.make_parallel(scene(tmp_path, *layouts), no_graphics=True, seed=0) as env:
         parallel_api_test(env, num_cycles=30)
         observations, _ = env.reset()

@@ -94,6 +94,9 @@ def _as_driver(address: str, worker_variables: dict[str, str]) -> Iterator[None]
     _import_ray()
     import ray
 
+    # The script may have imported Ray, or joined another cluster, before the token's variables were set.
+    ray._raylet.Config.initialize("")
+    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
     try:
         with _variables(DRIVER_VARIABLES), _keeping_handler(signal.SIGTERM):
             ray.init(
