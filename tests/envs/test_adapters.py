@@ -1,6 +1,6 @@
+import inspect
 import zipfile
 
-import inspect
 import numpy as np
 import psutil
 import pytest
