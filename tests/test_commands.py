@@ -70,7 +70,11 @@ def test_a_reader_that_has_left_causes_no_complaint(monkeypatch):
         ("inspect empty.pt", "is not a checkpoint. Copy it again"),
         ("doctor --editor --editor-port 99999", "--editor-port: "),
         ("train --env Game --num-envs 100000", "past the limit of 1024"),
-        (f"inspect {'x' * 300}", "too long. Fix that, or give another path"),
+        # From Python 3.14 on, `Path.exists` answers False where it raised an error.
+        (
+            f"inspect {'x' * 300}",
+            "no file at" if sys.version_info >= (3, 14) else "too long. Fix that, or give another",
+        ),
     ],
     ids=range(7),
 )
