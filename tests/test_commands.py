@@ -73,7 +73,7 @@ def test_a_reader_that_has_left_causes_no_complaint(monkeypatch):
         # From Python 3.14 on, `Path.exists` answers False where it raised an error.
         (
             f"inspect {'x' * 300}",
-            "no file at" if sys.version_info >= (3, 14) else "too long. Fix that, or give another",
+            "no file at" if sys.version_info >= (3, 14) else "too long. Fix that, or give another path",
         ),
     ],
     ids=range(7),

@@ -87,7 +87,7 @@ class Chart {
     this.plot.dataset.drawn = "";
   }
 
-  // Show other data. Far from the screen that waits. With the same series as before, only the points are replaced.
+  // Show other data, once the chart is near the screen. With the same series as before, only the points are replaced.
   update(data) {
     this.outdated = this.figure && !this.near ? data : null;
     if (this.outdated || JSON.stringify(data) === JSON.stringify(this.data)) return;
