@@ -26,6 +26,7 @@ CHANGES = {  # of the agent, and of the settings
     "wider": ("none", PPO | {"network_settings": NETWORK | {"hidden_units": 96}}),
     "memory": ("none", PPO | {"network_settings": NETWORK | {"memory": MEMORY}}),
     "auto": ("more", {"trainer_type": "auto"}),
+    "poca": ("none", PPO | {"trainer_type": "poca"}),
     "sac": ("none", {"trainer_type": "sac", "network_settings": NETWORK, "hyperparameters": {"steps_per_update": 20}}),
 }
 

@@ -11,12 +11,14 @@ from records import random_chunk
 from runs import SMALL, checkpoint, metrics, run, shapes
 
 from paceline.algorithms.common.metrics import Metrics
+from paceline.algorithms.common.torch_network import group_estimates
 from paceline.algorithms.factory import make_learner
 from paceline.config.load import load_settings
 from paceline.config.settings import BehaviorSettings
 from paceline.core.errors import ConfigError, ResultsError
 from paceline.core.spec import Sensor, Spec
 from paceline.inference.actor import CPU
+from paceline.nets.group_critic import GroupCritic
 from paceline.nets.normalizer import normalizers
 from paceline.nets.policy import Policy
 from paceline.results.checkpoints.checkpoint_file import read_checkpoint
@@ -24,6 +26,7 @@ from paceline.results.checkpoints.policies import load_policy
 from paceline.training.loop import Loop
 from paceline.training.state import checkpoint_of
 from paceline.training.transfer import catch_up
+from paceline.training.transfer.critic_teaching import state_value_networks
 from paceline.training.transfer.initialize import initialize
 
 OLD = {"sensors": [{"name": "VectorSensor_size4", "shape": [4]}], "continuous": 1, "branches": [2]}
@@ -156,21 +159,81 @@ def test_a_shift_is_reported_with_a_setting_that_mends_it(tmp_path, caplog):
         load_settings({"paceline": {"transfer": {"Game": {"VectorSensor": ["3-1"]}}}})
 
 
-def test_a_narrower_critic_is_distilled_from_the_old_one(tmp_path, caplog):
-    chunk = random_chunk(vector(2), [50] * 21)
-    old, _ = state_of(vector(2), chunk, **SMALL)
-    critic = old.modules["Optimizer:critic"]
+@pytest.mark.parametrize(
+    ("trainer", "key"), [("ppo", "critic"), pytest.param("sac", "target_network", marks=pytest.mark.long)]
+)
+def test_a_narrower_critic_is_distilled_from_the_old_one(tmp_path, caplog, trainer, key):
+    chunk, behavior = random_chunk(vector(2), [50] * 21), SMALL | (SAC if trainer == "sac" else {})
+    old, _ = state_of(vector(2), chunk, **behavior)
+    critic = old.modules[f"Optimizer:{key}"]
     critic.head.weight.data *= 300
-    state = checkpoint_of(old, 0, {"behavior": "Game", "package_version": None, "settings": {"trainer_type": "ppo"}})
-    narrow = SMALL | {"network_settings": {"hidden_units": 12, "num_layers": 2, "normalize": True}}
+    state = checkpoint_of(old, 0, {"behavior": "Game", "package_version": None, "settings": {"trainer_type": trainer}})
+    narrow = behavior | {"network_settings": {"hidden_units": 12, "num_layers": 2, "normalize": True}}
     handover = started(vector(2), state, tmp_path, **narrow)
     assert "The critic is distilled" in caplog.text
     handover.add(chunk, Metrics())
     handover.update(0, Metrics(), Event())
     assert handover.teacher is None
     seen = [torch.from_numpy(chunk.observations[0])]
-    was, now = critic(seen)[0], handover.learner.modules["Optimizer:critic"](seen)[0]
+    was, now = critic(seen)[0], handover.learner.modules[f"Optimizer:{key}"](seen)[0]
     assert (now - was).square().mean().sqrt() < 0.1 * was.std()
+
+
+TRAINERS = {
+    "ppo": {"network_settings": {"hidden_units": 32}},
+    "shared": {"network_settings": {"hidden_units": 32}, "hyperparameters": {"shared_critic": True}},
+    "poca": {"trainer_type": "poca", "network_settings": {"hidden_units": 32}},
+    "sac": {"trainer_type": "sac", "network_settings": {"hidden_units": 32}},
+    "auto": {"trainer_type": "auto"},
+}
+
+
+def state_values(learner, chunk):
+    """In the units of the rewards."""
+    critic, rows = state_value_networks(learner)[0], chunk.steps[:, None]
+    if isinstance(critic, GroupCritic):
+        values = group_estimates(critic, chunk, rows, None)[0]
+    else:
+        values = critic([torch.from_numpy(chunk.observations[0][chunk.steps])])[0]
+    mean, deviation = learner.counters().get("return_scales", {"extrinsic": (0, 1)})["extrinsic"]
+    return values.detach().flatten() * deviation + mean
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "resumed"),
+    [
+        ("ppo", "auto", False),
+        ("auto", "ppo", True),
+        pytest.param("ppo", "poca", True, marks=pytest.mark.long),
+        pytest.param("poca", "ppo", False, marks=pytest.mark.long),
+        pytest.param("sac", "ppo", False, marks=pytest.mark.long),
+        pytest.param("shared", "sac", False, marks=pytest.mark.long),
+        pytest.param("ppo", "shared", False, marks=pytest.mark.long),
+    ],
+)
+def test_the_critic_is_carried_over_to_another_trainer(tmp_path, caplog, before, after, resumed):
+    chunk, grown = random_chunk(vector(2), [50] * 21), random_chunk(vector(3), [50] * 21)
+    grown.observations[0][:, :2] = chunk.observations[0]
+    old, _ = state_of(vector(2), chunk, **TRAINERS[before])
+    old.update(0, Metrics(), Event())
+    head = state_value_networks(old)[0].head
+    head.weight.data *= 300
+    head.bias.data += 50
+    facts = {"behavior": "Game", "package_version": None}
+    trainers = [{"settings": {"trainer_type": TRAINERS[each].get("trainer_type", "ppo")}} for each in (before, after)]
+    behavior = TRAINERS[after] | {"max_steps": 4000}
+    handover = started(vector(3), checkpoint_of(old, 0, facts | trainers[0]), tmp_path, **behavior)
+    assert "The critic is distilled" in caplog.text
+    if resumed:
+        handover.amend(state := checkpoint_of(handover.learner, 0, facts | trainers[1]))
+        handover = started(vector(3), state, tmp_path, **behavior)
+    handover.add(grown, Metrics())
+    handover.update(0, Metrics(), Event())
+    assert handover.teacher is None
+    was, now = state_values(old, chunk), state_values(handover.learner, grown)
+    assert (now - was).square().mean().sqrt() < (0.6 if after == "shared" else 0.2) * was.std()  # one fits only a head
+    played = decide(handover.policy, [grown.observations[0]])[0]
+    assert np.abs(played - decide(old.policy, [chunk.observations[0]])[0]).mean() < 0.03
 
 
 @pytest.mark.parametrize("trainer", ["ppo", "poca", "sac"])

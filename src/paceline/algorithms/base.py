@@ -88,6 +88,14 @@ class Learner(Trainable, Protocol):
         """Called after `take_over` if no critic came with the policy."""
         return
 
+    def start_from_values(self, values: Array) -> None:
+        """Called in place of `start_new_critic`, once another kind of critic has been distilled into the learner's.
+
+        Each `Critic` of state values and each `GroupCritic` in `modules` now predicts returns in the units of the
+        rewards. `values` [steps, signals] are those that it was fitted to.
+        """
+        return
+
     def counters(self) -> dict[str, Any]:
         """The plain values, beside networks and optimisers, that a resumed run needs."""
         return {}

@@ -8,6 +8,7 @@ from paceline.config.settings import NetworkSettings
 from paceline.core.spec import Sensor
 from paceline.nets.body import Body
 from paceline.nets.layers import xavier_layer
+from paceline.nets.policy import Policy
 from paceline.nets.stored import Parts, value_heads
 
 
@@ -42,3 +43,11 @@ class Critic(nn.Module):
 
     def stored(self) -> Parts:
         return {"network_body": self.body} | value_heads(self.head, self.signals)
+
+
+def shared_critic(policy: Policy) -> Critic:
+    """A policy's own body and value heads as a `Critic`. The two share their weights."""
+    assert policy.value_head is not None
+    critic = Critic(policy.spec.sensors, policy.network, list(policy.config.value_heads))
+    critic.body, critic.head = policy.body, policy.value_head
+    return critic

@@ -37,7 +37,8 @@ class GroupCritic(nn.Module):
         self.trunk = he_layers(units, units, max(network.num_layers, 1), math.sqrt(0.125 / units))
         self.memory = Memory(units, network.memory.memory_size) if network.memory else None
         self.memory_size = 2 * network.memory.memory_size if network.memory else 0  # the value's, then the baseline's
-        self.head = xavier_layer((self.memory.width if self.memory else units) + 1, 1, blocks=len(signals))
+        self.width, self.sequence_length = self.memory.width if self.memory else units, network.sequence_length
+        self.head = xavier_layer(self.width + 1, 1, blocks=len(signals))
         self.register_buffer("n_max", torch.tensor(1.0))
 
     def forward(

@@ -5,6 +5,7 @@ stored names, each with a child module or a view of one of the module's tensors.
 """
 
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -50,6 +51,11 @@ def value_heads(layer: nn.Linear, signals: Sequence[str]) -> Parts:
     for index, signal in enumerate(signals):
         parts |= rows_of(VALUE_HEADS + signal, layer, index * width, (index + 1) * width)
     return parts
+
+
+def signals_in(tensors: Mapping[str, Tensor]) -> list[str]:
+    """The reward signals whose value heads are among the stored tensors."""
+    return [found[1] for name in tensors if (found := re.fullmatch(rf"{re.escape(VALUE_HEADS)}(\w+)\.bias", name))]
 
 
 def parts_of(module: nn.Module) -> Parts:

@@ -38,7 +38,7 @@ class LearnerResult:
     schedule: DataSchedule
     add_seconds: float
     update_seconds: float
-    handed_over: bool = False  # an old policy has played so far, and `snapshot` is of the learner's own network
+    handed_over: bool = False  # a teacher has played so far, and now the learner's own policy and schedule hold
 
 
 class LearnerRunner:
@@ -120,7 +120,7 @@ class LearnerRunner:
     @np.errstate(all="ignore")  # the rollback reports values that are not finite
     def _work(self, chunks: list[Tape], update_at: int | None, finish: bool = False) -> LearnerResult:
         learner, metrics, began = self._handover, Metrics(), perf_counter()
-        playing = learner.policy
+        teacher = learner.teacher
         for chunk in chunks:
             if not self._stop.is_set():  # a learner's thread can have a whole buffer of chunks queued
                 self._sample.add(chunk)
@@ -136,7 +136,7 @@ class LearnerRunner:
             changed |= not self._check(metrics)
         snapshot = snapshot_of(learner.policy) if changed else None
         seconds = added - began, perf_counter() - added
-        return LearnerResult(metrics, snapshot, learner.schedule, *seconds, learner.policy is not playing)
+        return LearnerResult(metrics, snapshot, learner.schedule, *seconds, learner.teacher is not teacher)
 
     def _check(self, metrics: Metrics) -> bool:
         """Wait for background work, then roll back and return False if anything since the last check is not finite."""

@@ -229,7 +229,7 @@ def test_the_start_of_a_long_episode_stays_among_the_anchors():
     ],
 )
 def test_the_discount_follows_the_episodes(branches, seen, horizon):
-    gamma = rules.discount(Spec((), 1, branches), rules.Experience(steps=9000, changes=9000, **seen))
+    gamma, _ = rules.discounting(Spec((), 1, branches), rules.Experience(steps=9000, changes=9000, **seen))
     assert 1 / (1 - gamma) == pytest.approx(horizon)
 
 
@@ -243,7 +243,7 @@ def test_the_discount_follows_the_episodes(branches, seen, horizon):
     ],
 )
 def test_the_trace_is_short_only_with_steady_rewards_and_no_endings(seen, lambd):
-    assert rules.trace_decay(Spec((), 1), rules.Experience(steps=9000, **seen)) == lambd
+    assert rules.discounting(Spec((), 1), rules.Experience(steps=9000, **seen))[1] == lambd
 
 
 def test_the_entropy_bonus_grows_without_bound_for_the_sigma_that_has_fallen():

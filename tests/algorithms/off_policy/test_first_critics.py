@@ -37,3 +37,23 @@ def test_q_is_highest_for_what_the_policy_does(spec, network, monkeypatch):
     for q in learner.modules["Optimizer:q_network"].values():
         assert values(q, 0.0) == pytest.approx([70, 100, 70, 100, 70], abs=12)
         assert not spec.continuous or np.all(values(q, 1.0) < values(q, 0.0) - 5)
+
+
+def test_q_falls_from_the_values_that_were_carried_over(monkeypatch):
+    monkeypatch.setattr(first_critics, "GRADIENT_STEPS", 250)
+    learner = small_sac(HYBRID, {"hidden_units": 32}, {}, steps_per_update=10**6)
+    learner.policy.head.weight.data[:], learner.policy.head.bias.data[:] = 0, 0
+    value = learner.modules["Optimizer:value_network"]
+    value.head.weight.data *= 200
+    chunk = made_up_chunk(HYBRID, [10] * 30)
+    chunk.forbidden[:] = False
+    learner.add(chunk, Metrics())
+    seen = gather(chunk, chunk.steps, torch.device("cpu")).observations
+    carried = value(seen)[0].detach()
+    learner.start_from_values(carried[..., 0].numpy())
+    learner.update(300, Metrics(), Event())
+
+    assert torch.equal(value(seen)[0], carried)
+    for q in learner.modules["Optimizer:q_network"].values():
+        error = q(seen, torch.zeros(len(carried), HYBRID.continuous))[0] - carried
+        assert error.square().mean().sqrt() < 0.5 * carried.std()  # a constant would give 1

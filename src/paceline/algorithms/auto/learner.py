@@ -103,6 +103,11 @@ class AutoLearner(Learner):
         if not counters:
             self._rate = rules.given_or(self._options.learning_rate, SKILLED_RATE)
 
+    def start_from_values(self, values: Array) -> None:
+        for index, name in enumerate(self._scales):
+            self._scales[name] = scale = ReturnScale(0.0, float(values[:, index].any()))
+            scale.follow(values[:, index], 1.0, self._critic_module.head, index)
+
     def counters(self) -> dict[str, Any]:
         scales = {name: [scale.mean, scale.deviation] for name, scale in self._scales.items()}
         return {"learning_rate": self._rate, "return_scales": scales, "experience": dataclasses.asdict(self._seen)}
@@ -165,10 +170,7 @@ class AutoLearner(Learner):
         """The critic's targets [n, signals], in its own units, and the advantages [n] of all signals together."""
         outputs, endings = self._critic.evaluate(window, window.critic_memory, True), window.tape.endings
         terminal = (endings == DONE) | ((endings == LEFT) & (not self._grouped))  # a group's value outlasts a member
-        known = self.policy.spec, self._seen
-        gamma, lambd = (
-            rules.IMMEDIATE if self._influence.immediate else (rules.discount(*known), rules.trace_decay(*known))
-        )
+        gamma, lambd = rules.IMMEDIATE if self._influence.immediate else rules.discounting(self.policy.spec, self._seen)
         count, lambd = len(self._signals), rules.given_or(self._options.lambd, lambd)
         targets, advantages = np.empty((len(endings), count), np.float32), np.zeros(len(endings), np.float32)
         for index, signal in enumerate(self._signals):

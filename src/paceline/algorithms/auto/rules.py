@@ -128,10 +128,11 @@ def next_learning_rate(rate: float, divergence: float, target: float) -> float:
     return float(np.clip(rate * np.clip(target / divergence, 0.25, 2.0) ** 0.2, *RATES))
 
 
-def discount(spec: Spec, seen: Experience) -> float:
-    """Look further ahead where rewards are rare, or where long episodes end in a success or a failure.
+def discounting(spec: Spec, seen: Experience) -> tuple[float, float]:
+    """Gamma and lambda. They look further ahead where rewards are rare, or long episodes end in success or failure.
 
     Discrete actions cannot explore gently, so where no failure ends an episode, mishaps are common and last long.
+    With steady rewards and no ending to reach for, the critic is a better guide than a long, noisy trace.
     """
     length, (least, most) = seen.steps / max(1, seen.done + seen.interrupted), HORIZONS
     horizon = min(4 * seen.steps / (1 + seen.changes), most)
@@ -139,10 +140,5 @@ def discount(spec: Spec, seen: Experience) -> float:
         horizon = max(horizon, min(4 * length, most))
     elif spec.branches:
         horizon = max(horizon, min(EPISODE_SHARE * length, CHOICE_HORIZON))
-    return 1 - 1 / max(least, horizon)
-
-
-def trace_decay(spec: Spec, seen: Experience) -> float:
-    """Lambda. With steady rewards and no ending to reach for, the critic is a better guide than a long, noisy trace."""
-    steady = discount(spec, seen) == 1 - 1 / HORIZONS[0]
-    return SHORT_LAMBD if steady and seen.interrupted and seen.mostly_interrupted else LAMBD
+    steady = horizon <= least and seen.interrupted and seen.mostly_interrupted
+    return 1 - 1 / max(least, horizon), SHORT_LAMBD if steady else LAMBD

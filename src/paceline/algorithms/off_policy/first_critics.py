@@ -15,16 +15,25 @@ from paceline.algorithms.off_policy.sac_losses import Minibatches, SACNetworks
 
 GRADIENT_STEPS, LEARNING_RATE = 500, 3e-3
 PENALTY = 0.3  # of a typical return, for a distance of 1 in each continuous action, or for a choice never made
+SAMPLED_MINIBATCHES = 4  # for the mean of V
 WIDEST_NOISE = 1.0  # around the policy's continuous actions, in the game's units
 
 
-def fit_to_policy(nets: SACNetworks, draw: Callable[[int], Minibatches], stop: Event) -> None:
-    """`draw` samples that many minibatches from the replay buffer."""
+def fit_to_policy(nets: SACNetworks, draw: Callable[[int], Minibatches], has_values: bool, stop: Event) -> None:
+    """`draw` samples that many minibatches from the replay buffer.
+
+    With `has_values`, V is trained already, and Q falls from V. Otherwise both start from the mean return.
+    """
     minibatches = draw(GRADIENT_STEPS)
-    valid = torch.from_numpy(minibatches.valid).flatten(1)
+    valid, length = torch.from_numpy(minibatches.valid).flatten(1), minibatches.rows.shape[2]
     rewards, discounts = minibatches.rewards.cpu()[valid], torch.from_numpy(minibatches.discounts)[valid]
     horizon = 1 / (1 - discounts.mean(0)).clamp(min=1e-3)
     value, size = ((each.mean(0) * horizon).to(nets.device) for each in (rewards, rewards.abs()))  # [signals]
+    if has_values:
+        first = gather(minibatches.tape, minibatches.rows[:SAMPLED_MINIBATCHES].reshape(-1, length), nets.device)
+        known = nets.value(first.observations, None, None, length)[0].detach()[..., 0]
+        value, size = known.mean(0), torch.maximum(size, known.abs().mean(0))
+    unit = PENALTY * size.clamp(min=1e-12)
 
     adam = torch.optim.Adam([weights for q in nets.q for weights in q.parameters()], LEARNING_RATE)
     for step, rows in enumerate(minibatches.rows):
@@ -32,16 +41,20 @@ def fit_to_policy(nets: SACNetworks, draw: Callable[[int], Minibatches], stop: E
             break
         batch = gather(minibatches.tape, rows, nets.device)
         actions, distances = _tried_actions(nets, batch)
+        wanted = -distances[:, None]
+        if has_values:
+            values = nets.value(batch.observations, None, None, batch.length)[0].detach()
+            wanted = wanted + (values - value[:, None]) / unit[:, None]
         adam.zero_grad()
         for q in nets.q:
-            (q(batch.observations, actions, None, batch.length)[0] + distances[:, None]).square().mean().backward()
+            (q(batch.observations, actions, None, batch.length)[0] - wanted).square().mean().backward()
         adam.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / GRADIENT_STEPS)
         adam.step()
     adam.zero_grad()
 
-    for critic in (*nets.q, nets.value, nets.target):
+    for critic in nets.q if has_values else (*nets.q, nets.value, nets.target):
         weight, bias = critic.head.weight.detach().view(len(value), -1), critic.head.bias.detach().view(len(value), -1)
-        factor = size[:, None] * (PENALTY if critic in nets.q else 0)
+        factor = unit[:, None] * (critic in nets.q)
         weight.mul_(factor)
         bias.mul_(factor).add_(value[:, None])
 

@@ -18,7 +18,7 @@ from paceline.algorithms.off_policy import first_critics, fused_sac, sac_losses
 from paceline.algorithms.off_policy.sac_losses import LOSSES, Minibatches, SACNetworks
 from paceline.algorithms.rewards.signals import EpisodeSums
 from paceline.config.settings import SACSettings
-from paceline.core.steps import DONE, LEFT
+from paceline.core.steps import DONE, LEFT, Array
 from paceline.experience.replay import make_replay
 from paceline.experience.replay_file import read_replay, write_replay
 from paceline.experience.tape import Tape, sequences
@@ -74,7 +74,7 @@ class SACLearner(Learner):
         self._stride = 1 if cloning or heavy else min(SLICE_STEPS, math.ceil(SLICE_SAMPLES / options.batch_size))
         self._sums = EpisodeSums()
         self._updates = self._signal_updates = 0  # gradient steps taken, or skipped by a resume
-        self._lacks_critics = False
+        self._lacks_critics = self._has_values = False
 
     def add(self, chunk: Tape, metrics: Metrics) -> None:
         steps = chunk.steps
@@ -106,7 +106,7 @@ class SACLearner(Learner):
             return
         with library_threads(self._threads):
             if self._lacks_critics and self.replay.steps >= min(FIRST_CRITIC_STEPS, options.buffer_size // 4):
-                first_critics.fit_to_policy(self._nets, self._draw, stop)
+                first_critics.fit_to_policy(self._nets, self._draw, self._has_values, stop)
                 self._lacks_critics = False
             self._update_networks(step, metrics, stop)
             self._update_signals(step, metrics, stop)
@@ -182,6 +182,9 @@ class SACLearner(Learner):
 
     def start_new_critic(self) -> None:
         self._lacks_critics = True
+
+    def start_from_values(self, values: Array) -> None:
+        self._lacks_critics = self._has_values = True
 
     def counters(self) -> dict[str, Any]:
         return {"log_entropy_coefficients": self._nets.log_coefficients.tolist()}

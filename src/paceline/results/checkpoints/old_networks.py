@@ -1,7 +1,6 @@
 """Rebuilds the networks of a checkpoint that was trained with another agent, and copies them into a new learner's."""
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from paceline.nets.critic import Critic
 from paceline.nets.group_critic import GroupCritic
 from paceline.nets.observation_encoder import VECTOR, ObservationEncoder
 from paceline.nets.policy import Policy
-from paceline.nets.stored import VALUE_HEADS, load_stored, parts_of
+from paceline.nets.stored import VALUE_HEADS, load_stored, parts_of, signals_in
 from paceline.nets.transfer.mapping import Lists, SpecMap, named_like, plain_name
 from paceline.nets.transfer.networks import Sample, transfer
 from paceline.results.checkpoints.checkpoint_file import Checkpoint
@@ -26,7 +25,7 @@ from paceline.results.checkpoints.upstream_policy import Tensors, first_width, n
 def old_policy(state: Checkpoint, path: Path, new: Spec, lists: Lists) -> tuple[Policy, bool]:
     """The checkpoint's policy, and whether the sizes of its sensors had to be guessed from the `new` ones."""
     info, tensors = info_of(state, path), state["Policy"]
-    config = info.policy.model_copy(update={"value_heads": tuple(_signals(tensors))})
+    config = info.policy.model_copy(update={"value_heads": tuple(signals_in(tensors))})
     if not info.upstream:
         policy = Policy(info.spec, config)
         load_stored(policy, tensors, str(path), "Use another file.")
@@ -72,10 +71,6 @@ def _named(shapes: Sequence[Sensor], new: Sequence[Sensor], lists: Lists) -> lis
     return [sensor if sensor.name in pinned.values() else next(named) for sensor in shapes]
 
 
-def _signals(tensors: Tensors) -> list[str]:
-    return [found[1] for name in tensors if (found := re.fullmatch(rf"{re.escape(VALUE_HEADS)}(\w+)\.bias", name))]
-
-
 @dataclass
 class Carried:
     """What became of one of a learner's modules."""
@@ -95,7 +90,7 @@ def carry(module: nn.Module, tensors: Tensors, mapping: SpecMap, sample: Sample,
                 grown = _critic_like(module, tensors, mapping.new, module.body.extra, module.outputs)
                 result.critics += [(grown, module)] * transfer(old, grown, mapping, sample)
         elif not isinstance(module, Body):
-            result.whole &= set(module.signals) <= set(_signals(tensors))
+            result.whole &= set(module.signals) <= set(signals_in(tensors))
         return result
     for name, part in parts_of(module).items():
         stored = tensors.get(name)
@@ -118,10 +113,10 @@ def _rebuilt(like: Critic | GroupCritic | Body, tensors: Tensors, spec: Spec) ->
                 network = network_of({f"network_body.{name}": each for name, each in tensors.items()}, Path())
                 old = Body(spec.sensors, network, extra, like.trunk_name, like.encoder.any_scale)
             elif isinstance(like, Critic):
-                outputs = len(tensors[f"{VALUE_HEADS}{_signals(tensors)[0]}.bias"])
+                outputs = len(tensors[f"{VALUE_HEADS}{signals_in(tensors)[0]}.bias"])
                 old = _critic_like(like, tensors, spec, extra, outputs)
             else:
-                old = GroupCritic(spec, network_of(tensors, Path()), _signals(tensors), like.encoder.any_scale)
+                old = GroupCritic(spec, network_of(tensors, Path()), signals_in(tensors), like.encoder.any_scale)
             load_stored(old, tensors, "")
             return old
     return None
@@ -129,4 +124,4 @@ def _rebuilt(like: Critic | GroupCritic | Body, tensors: Tensors, spec: Spec) ->
 
 def _critic_like(like: Critic, tensors: Tensors, spec: Spec, actions: int, outputs: int) -> Critic:
     network, body = network_of(tensors, Path()), like.body
-    return Critic(spec.sensors, network, _signals(tensors), actions, outputs, body.trunk_name, body.encoder.any_scale)
+    return Critic(spec.sensors, network, signals_in(tensors), actions, outputs, body.trunk_name, body.encoder.any_scale)

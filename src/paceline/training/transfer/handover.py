@@ -33,6 +33,7 @@ class Handover:
     """The `LearnerRunner` calls this in place of the learner. With none of the optional parts, it only passes calls on.
 
     While a `teacher` plays, the learner gets nothing. Then the learner's own policy plays, and `catch_up` guards it.
+    Where only a critic has to be distilled, the learner's own policy is the teacher.
     """
 
     name: str
@@ -65,8 +66,10 @@ class Handover:
     def update(self, step: int, metrics: Metrics, stop: Event) -> None:
         if self.teaching and self.teacher is not None:
             if self.teaching.teach(stop):
-                text = "%s: the new network has learned from %d steps of the old one, and plays from now on."
-                logger.info(text, self.name, self.teaching.steps)
+                text = "network has learned from %d steps of the old one, and plays from now on"
+                if self.teacher is self.learner.policy:
+                    text = "critic has learned the old one's values on %d steps"
+                logger.info("%s: the new %s.", self.name, text % self.teaching.steps)
                 self.teacher = None
                 self.learner.load(None, self.learner.counters(), step)  # it owes no updates for the teacher's steps
             return
@@ -93,6 +96,8 @@ class Handover:
                 as_dict(self.teacher.config),
                 True,
             )
+        if self.teaching and self.teaching.critics and self.teaching.critics.state_values is not None:
+            section["critic"] = to_stored(self.teaching.critics.state_values)
         if self.catch_up:
             section["catch_up"] = [self.catch_up.holds, self.catch_up.trials]
         if self.new_values:

@@ -19,9 +19,12 @@ from paceline.nets.transfer.mapping import Lists, SpecMap, match_specs
 from paceline.nets.transfer.networks import Sample, set_new_choices, transfer
 from paceline.nets.transfer.normalizers import NewValues, without_constants
 from paceline.results.checkpoints.checkpoint_file import Checkpoint, trainer_type_of
+from paceline.results.checkpoints.old_critic import old_critic, unfinished_critic
 from paceline.results.checkpoints.old_networks import Carried, carry, old_policy
 from paceline.training.state import restore
 from paceline.training.transfer.catch_up import CatchUp
+from paceline.training.transfer.critic_teaching import CriticTeaching, state_value_networks
+from paceline.training.transfer.distillation import AnyCritic
 from paceline.training.transfer.first_look import FirstLook
 from paceline.training.transfer.handover import Handover
 from paceline.training.transfer.sample import for_new_agent
@@ -49,11 +52,13 @@ def initialize(
     mapping = without_constants(declared, old)
     handover = Handover(name, learner, first_look=FirstLook(name, old, declared, sample))
 
-    same_trainer = trainer_type_of(state) == settings.trainer_type
+    same_trainer = trainer_type_of(state) == settings.trainer_type and unfinished_critic(state) is None
     critics, others = _carry_modules(learner, state, same_trainer, mapping, sample)
     critics.whole &= set(policy.config.value_heads) <= set(old.config.value_heads)
     if not transfer(old, policy, mapping, sample):
         handover.teacher = _teacher(old, policy, mapping, sample)
+    if policy.value_head is not None:
+        critics.whole &= handover.teacher is None and unfinished_critic(state) is None
     if (mapping.choices == NEW).any():
         handover.choices = mapping.choices
         if sample:
@@ -61,8 +66,17 @@ def initialize(
                 torch.from_numpy(each).to(handover.policy.head.bias.device) for each in for_new_agent(sample, mapping)
             ]
             set_new_choices(handover.policy, mapping.choices, handover.policy.body(seen)[0].detach())
-    if handover.teacher is not None:
-        handover.teaching = Teaching(handover.teacher, learner, critics.critics, settings.max_steps, rng.spawn(1)[0])
+    lessons = None
+    if handover.teacher is not None or not critics.whole:
+        teaching_rng = rng.spawn(1)[0]
+        if critics.critics:
+            lessons = CriticTeaching(learner, critics.critics, teaching_rng)
+        elif not critics.whole:
+            values = old_critic(state, old, handover.policy, mapping, sample)
+            lessons = _from_state_values(learner, values, teaching_rng)
+        if lessons or handover.teacher is not None:
+            handover.teacher = handover.policy
+            handover.teaching = Teaching(handover.teacher, policy, lessons, settings.max_steps, teaching_rng)
 
     continued = {index for index, normalizer in normalizers(policy) if normalizer.count > 1}
     added = {index: np.flatnonzero(mapping.sensors[index].values == NEW).tolist() for index in continued}
@@ -73,7 +87,7 @@ def initialize(
             policy, *(SHORT_CATCH_UP if critics.whole and handover.teacher is None else LONG_CATCH_UP)
         )
         learner.take_over(ours.get("counters", {}) if same_trainer else {})
-        if not same_trainer or ours.get("policy_only"):
+        if not lessons and (not same_trainer or ours.get("policy_only")):
             learner.start_new_critic()
 
     lines = [*_agent_lines(declared, old, sample, guessed), *_constant_lines(declared, mapping)]
@@ -134,6 +148,13 @@ def _carry_modules(
     return critics, others
 
 
+def _from_state_values(learner: Learner, old: AnyCritic | None, rng: np.random.Generator) -> CriticTeaching | None:
+    students = state_value_networks(learner)
+    if old is None or not any(set(old.signals) & set(each.signals) for each in students):
+        return None
+    return CriticTeaching(learner, [(old, each) for each in students], rng, state_values=old)
+
+
 def _teacher(old: Policy, student: Policy, mapping: SpecMap, sample: Sample) -> Policy:
     """The old network, for the new agent."""
     buffers = [index for index, sensor in enumerate(mapping.new.sensors) if len(sensor.shape) == ENTITIES]
@@ -186,7 +207,7 @@ def _constant_lines(declared: SpecMap, mapping: SpecMap) -> list[str]:
 
 def _network_lines(old: Policy, handover: Handover, critics: Carried, others: list[str]) -> list[str]:
     lines = []
-    if handover.teacher is not None:
+    if handover.policy is not handover.learner.policy:
         lines.append(
             "The new network cannot take the old weights, so the old policy plays first and is distilled into it."
         )
@@ -198,7 +219,7 @@ def _network_lines(old: Policy, handover: Handover, critics: Carried, others: li
         "is carried over"
         if critics.whole
         else "is distilled"
-        if critics.critics and handover.teaching
+        if handover.teaching and handover.teaching.critics
         else "must be learned anew"
     )
     lines.append(f"The critic {critic}. The policy's updates are damped until it has caught up.")
