@@ -30,11 +30,13 @@ class Algorithm:
     # Without one, a config cannot give `auto` for a key.
     choose: str | None = None
     without_config: Mapping[str, Any] = field(default_factory=dict)  # more defaults, for `--trainer` with no config
+    bfloat16: bool = False  # its learner asks `FusedNetwork` for bfloat16, so those kernels are compiled in advance
 
 
 _PPO: dict[str, Any] = {
     "dense_update": ("paceline.fused.ppo:fit",),
     "recurrent_update": ("paceline.fused.recurrent_ppo:fit_sequences",),
+    "bfloat16": True,
 }
 _TARGETS = "paceline.fused.ppo:head_gradient", "paceline.experience.returns:lambda_returns"
 _ATTENTION = tuple(f"paceline.fused.attention:{name}" for name in ("add_rows", "attend", "attend_back"))
@@ -63,6 +65,7 @@ BUILT_IN = {
             kernels=_AUTO,
             choose="paceline.algorithms.auto.choices:choose",
             without_config=auto.WITHOUT_CONFIG,
+            bfloat16=True,
         ),
     )
 }

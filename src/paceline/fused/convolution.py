@@ -4,7 +4,7 @@ A convolution and its weights' gradient are matrix products that read the flat i
 patch is copied. `corners` has the offset of each output pixel's patch, and `patch` that of each input within a patch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Annotated, NamedTuple, TypeAlias
 
@@ -29,15 +29,33 @@ class Filters(NamedTuple):
     stride: int
 
 
+class ConvolutionKernels(NamedTuple):
+    """One precision's functions."""
+
+    packed_size: Callable[[int, int], int]
+    spare_size: Callable[[int, int, int], int]  # for these pixels, terms in a patch and filters
+    pack: Callable[[Matrix, Vector], None]
+    pack_transposed: Callable[[Matrix, Vector], None]
+    convolve: Callable[..., None]
+    weight_gradient: Callable[..., None]
+    image_gradient: Callable[..., None]
+
+
 class ImageEncoder:
     """Any number of convolutions on images of `shape` [channels, height, width], and then a dense layer."""
 
     def __init__(
-        self, weights: Vector, gradient: Vector, shape: tuple[int, ...], filters: Sequence[Filters], dense: Dense
+        self,
+        weights: Vector,
+        gradient: Vector,
+        shape: tuple[int, ...],
+        filters: Sequence[Filters],
+        dense: Dense,
+        kernels: ConvolutionKernels,
     ) -> None:
         self._layers: list[_Convolution] = []
         for each in filters:
-            self._layers.append(_Convolution(weights, gradient, shape, each, channels_last=bool(self._layers)))
+            self._layers.append(_Convolution(weights, gradient, shape, each, bool(self._layers), kernels))
             shape = self._layers[-1].shape
         self._dense, self._channels, self._flattened = dense, shape[0], Scratch()
         self.width, self.cost = dense.width, dense.cost + sum(layer.cost for layer in self._layers)
@@ -81,8 +99,15 @@ def _tables(shape: tuple[int, ...], side: int, stride: int, channels_last: bool)
 
 class _Convolution:
     def __init__(
-        self, weights: Vector, gradient: Vector, shape: tuple[int, ...], filters: Filters, channels_last: bool
+        self,
+        weights: Vector,
+        gradient: Vector,
+        shape: tuple[int, ...],
+        filters: Filters,
+        channels_last: bool,
+        kernels: ConvolutionKernels,
     ) -> None:
+        self._kernels, packed_size = kernels, kernels.packed_size
         corners, self._patch, self._order = _tables(tuple(shape), filters.side, filters.stride, channels_last)
         count, terms = filters.number, len(self._patch)
         self._corners, self._run = corners.reshape(-1), filters.side * shape[0]
@@ -94,37 +119,72 @@ class _Convolution:
         self._biases = np.empty((corners.size, count), np.float32)  # repeated for each pixel
         self._packed, self._packed_back = aligned(packed_size(terms, count)), aligned(packed_size(count, terms))
         self._image = aligned(int(np.prod(shape))).reshape(1, -1)
-        self._spare = aligned(max(packed_size(corners.size, count), corners.size * terms))
+        self._spare = aligned(kernels.spare_size(corners.size, terms, count))
         self._scratch, self._for_images = Scratch(), Scratch()
 
     def refresh(self) -> None:
         self._ordered, self._biases[:] = self._weight.take(self._order, axis=1), self._bias
-        pack_transposed(self._ordered, self._packed)
+        self._kernels.pack_transposed(self._ordered, self._packed)
 
     def forward(self, images: Images, rows: Indices) -> Matrix:
         """[n, pixels x filters]"""
         self._inputs = images, rows, 1 / 255 if images.dtype == np.uint8 else 1.0, self._image
         self._outputs = self._scratch.matrix(len(rows), self._biases.size)
-        convolve(*self._inputs, self._corners, self._patch, self._packed, self._biases.reshape(-1), self._outputs)
+        tables, biases = (self._corners, self._patch), self._biases.reshape(-1)
+        self._kernels.convolve(*self._inputs, *tables, self._packed, biases, self._outputs, self._spare)
         return self._outputs
 
     def backward(self, delta: Matrix, to_inputs: bool) -> Matrix:
         for_images = self._for_images.matrix(len(delta) * to_inputs, self._image.size)
         for_weights, for_biases = np.zeros(self._weight.shape[::-1], np.float32), np.zeros(delta.shape[1], np.float32)
         tables = self._corners, self._patch
-        weight_gradient(*self._inputs, *tables, self._outputs, delta, self._spare, for_weights, for_biases)
+        self._kernels.weight_gradient(
+            *self._inputs, *tables, self._outputs, delta, self._spare, for_weights, for_biases
+        )
         self._weight_gradient[:, self._order] = for_weights.T
         self._bias_gradient[:] = for_biases.reshape(self._biases.shape).sum(axis=0)
         if to_inputs:
-            pack(self._ordered, self._packed_back)
-            image_gradient(delta, *tables, self._run, self._packed_back, self._spare, for_images)
+            self._kernels.pack(self._ordered, self._packed_back)
+            self._kernels.image_gradient(delta, *tables, self._run, self._packed_back, self._spare, for_images)
         return for_images
 
 
+def _spare_size(pixels: int, terms: int, filters: int) -> int:
+    return max(packed_size(pixels, filters), pixels * terms)
+
+
 @inner_kernel
-def _load(images: Images, row: int, scale: float, image: Matrix) -> None:
+def load_image(images: Images, row: int, scale: float, image: Matrix) -> None:
     for i in range(image.shape[1]):
         image[0, i] = f32(images[row, i]) * f32(scale)
+
+
+@inner_kernel
+def add_bias_and_leak(outputs: Matrix, row: int, biases: Vector) -> None:
+    for i in range(outputs.shape[1]):
+        z = outputs[row, i] + biases[i]
+        outputs[row, i] = z if z > 0 else f32(LEAK) * z
+
+
+@inner_kernel
+def leak_backward(outputs: Matrix, delta: Matrix, row: int, for_biases: Vector) -> None:
+    for i in range(outputs.shape[1]):
+        delta[row, i] = grad = delta[row, i] * (f32(1) if outputs[row, i] > 0 else f32(LEAK))
+        for_biases[i] += grad
+
+
+@inner_kernel
+def add_up_patches(
+    for_patches: Matrix, corners: Indices, patch: Indices, run: int, for_images: Matrix, row: int
+) -> None:
+    """Each `run` entries of `patch` must be neighbours in an image."""
+    size = for_images.shape[1]
+    for i in range(size):
+        for_images[row, i] = 0
+    for pixel in range(len(corners)):
+        for first in range(0, len(patch), run):
+            place = row * size + corners[pixel] + patch[first]
+            add_scaled(for_patches, pixel * len(patch) + first, f32(1), for_images, place, run)
 
 
 @in_place_kernel
@@ -138,15 +198,14 @@ def convolve(
     packed: Vector,
     biases: Vector,
     outputs: Matrix,
+    _spare: Vector,
 ) -> None:
     size = outputs.shape[1]
     for n in range(len(rows)):
-        _load(images, rows[n], scale, image)
+        load_image(images, rows[n], scale, image)
         output = matrix_at(outputs, n * size, len(corners), size // len(corners))
         multiply(image, corners, patch, len(patch), packed, output, False)
-        for i in range(size):
-            z = outputs[n, i] + biases[i]
-            outputs[n, i] = z if z > 0 else f32(LEAK) * z
+        add_bias_and_leak(outputs, n, biases)
 
 
 @in_place_kernel
@@ -166,10 +225,8 @@ def weight_gradient(
     """Add to the last two: [patch, filters] and [pixels x filters]. `delta` becomes the gradient before the ReLU."""
     size = outputs.shape[1]
     for n in range(len(rows)):
-        _load(images, rows[n], scale, image)
-        for i in range(size):
-            delta[n, i] = grad = delta[n, i] * (f32(1) if outputs[n, i] > 0 else f32(LEAK))
-            for_biases[i] += grad
+        load_image(images, rows[n], scale, image)
+        leak_backward(outputs, delta, n, for_biases)
         pack(matrix_at(delta, n * size, len(corners), size // len(corners)), spare)
         multiply(image, patch, corners, len(corners), spare, for_weights, True)
 
@@ -178,16 +235,13 @@ def weight_gradient(
 def image_gradient(
     delta: Matrix, corners: Indices, patch: Indices, run: int, packed: Vector, spare: Vector, for_images: Matrix
 ) -> None:
-    """Each `run` entries of `patch` must be neighbours in an image."""
-    size, for_patches = for_images.shape[1], matrix_at(spare, 0, len(corners), len(patch))
+    for_patches = matrix_at(spare, 0, len(corners), len(patch))
     for n in range(len(delta)):
-        for i in range(size):
-            for_images[n, i] = 0
         product(matrix_at(delta, n * delta.shape[1], len(corners), delta.shape[1] // len(corners)), packed, for_patches)
-        for pixel in range(len(corners)):
-            for first in range(0, len(patch), run):
-                place = n * size + corners[pixel] + patch[first]
-                add_scaled(for_patches, pixel * len(patch) + first, f32(1), for_images, place, run)
+        add_up_patches(for_patches, corners, patch, run, for_images, n)
+
+
+FLOAT32 = ConvolutionKernels(packed_size, _spare_size, pack, pack_transposed, convolve, weight_gradient, image_gradient)
 
 
 @in_place_kernel

@@ -1,11 +1,11 @@
 """A stack of linear layers and activations, forward and backward, over a flat array of parameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from paceline.core.jit import Indices, Matrix, Table, Vector, in_place_kernel, kernel
+from paceline.core.jit import Indices, Matrix, Table, Vector, in_place_kernel, inner_kernel, kernel
 from paceline.fused.activations import LEAK, add_bias_and_norm, add_bias_and_swish, norm_backward
 from paceline.fused.maths import f32
 from paceline.fused.product import (
@@ -48,19 +48,33 @@ class Stack(NamedTuple):
     scratch: Vector  # each layer's outputs, and what its activation keeps for `backward`
 
 
+class DenseKernels(NamedTuple):
+    """One precision's functions. The first two give the floats that a layer of these inputs and outputs needs."""
+
+    packed_size: Callable[[int, int], int]
+    spare_size: Callable[[int, int], int]
+    pack_weights: Callable[[Stack], None]
+    forward: Callable[[Stack, Matrix], None]
+    backward: Callable[[Stack, Matrix, Matrix, Matrix, bool], None]
+
+
 class Dense:
     """Runs a stack from Python. Like every fused layer, it returns arrays that last only until its next pass."""
 
-    def __init__(self, weights: Vector, gradient: Vector, layers: Sequence[Layer]) -> None:
-        self.width = layers[-1].outputs
+    def __init__(
+        self, weights: Vector, gradient: Vector, layers: Sequence[Layer], kernels: DenseKernels | None = None
+    ) -> None:
+        self.width, self.kernels = layers[-1].outputs, kernels or FLOAT32
         self.cost = sum(layer.inputs * layer.outputs for layer in layers)  # multiplications per row
         table, packed, spare, self._row_size = [], 0, 0, 0
         for layer in layers:
             at, width = self._row_size, -(-layer.outputs // ALIGNMENT) * ALIGNMENT
             table.append((*layer, packed, at, at + width, at + 2 * width))
-            packed, self._row_size = packed + packed_size(layer.inputs, layer.outputs), at + 2 * width + ALIGNMENT
-            both = packed_size(TERMS, layer.inputs) + packed_size(TERMS, layer.outputs)
-            spare = max(spare, both + packed_size(layer.outputs, layer.inputs))
+            packed, self._row_size = (
+                packed + self.kernels.packed_size(layer.inputs, layer.outputs),
+                at + 2 * width + ALIGNMENT,
+            )
+            spare = max(spare, self.kernels.spare_size(layer.inputs, layer.outputs))
         self._stack = Stack(weights, gradient, np.array(table, np.int64), aligned(packed), aligned(spare), aligned(0))
         self._last_values, self._scratch, self._for_inputs = at, Scratch(), Scratch()
 
@@ -72,19 +86,63 @@ class Dense:
 
     def refresh(self) -> None:
         """Call after the weights have changed."""
-        pack_weights(self._stack)
+        self.kernels.pack_weights(self._stack)
 
     def forward(self, inputs: Matrix) -> Matrix:
         self._inputs, rows = inputs, len(inputs)
-        forward(self.stack(rows), inputs)
+        self.kernels.forward(self.stack(rows), inputs)
         start = rows * self._last_values
         return self._stack.scratch[start : start + rows * self.width].reshape(rows, self.width)
 
     def backward(self, delta: Matrix, to_inputs: bool) -> Matrix:
         """Write the gradient of the parameters, and return that of the inputs, if asked. `delta` may be changed."""
         for_inputs = self._for_inputs.matrix(len(delta) * to_inputs, self._inputs.shape[1])
-        backward(self._stack, self._inputs, delta, for_inputs, True)
+        self.kernels.backward(self._stack, self._inputs, delta, for_inputs, True)
         return for_inputs
+
+
+def _spare_size(inputs: int, outputs: int) -> int:
+    return packed_size(TERMS, inputs) + packed_size(TERMS, outputs) + packed_size(outputs, inputs)
+
+
+@inner_kernel
+def activate(stack: Stack, depth: int, rows: int, first: int, outputs: Matrix) -> None:
+    """Add the bias to a layer's products, which start at row `first` of `rows`, and apply its activation."""
+    layers, scratch, (count, width) = stack.layers, stack.scratch, outputs.shape
+    bias, activation = matrix_at(stack.weights, layers[depth, BIAS], 1, width), layers[depth, ACTIVATION]
+    kept = matrix_at(scratch, rows * layers[depth, KEPT] + first * width, count, width)
+    if activation == SWISH:
+        add_bias_and_swish(outputs, bias, kept)
+    elif activation == NORM_RELU:
+        add_bias_and_norm(
+            outputs, bias, kept, matrix_at(scratch, rows * layers[depth, INVERSES] + first, count, 1), 0.0
+        )
+    else:
+        for row in range(count):
+            add_scaled(bias, 0, f32(1), outputs, row * width, width)
+        for row in range(count if activation == LEAKY_RELU else 0):
+            for j in range(width):
+                kept[row, j] = derivative = f32(1) if outputs[row, j] > 0 else f32(LEAK)
+                outputs[row, j] *= derivative
+
+
+@inner_kernel
+def activation_backward(stack: Stack, depth: int, rows: int, first: int, block: Matrix, learn: bool) -> None:
+    """Turn the gradient for the outputs of `activate` into that for its products. With `learn`, sum the bias's."""
+    layers, scratch, (count, width) = stack.layers, stack.scratch, block.shape
+    kept = matrix_at(scratch, rows * layers[depth, KEPT] + first * width, count, width)
+    if layers[depth, ACTIVATION] == NORM_RELU:
+        norm_backward(block, kept, matrix_at(scratch, rows * layers[depth, INVERSES] + first, count, 1), 0.0)
+    elif layers[depth, ACTIVATION] != NO_ACTIVATION:
+        for row in range(count):
+            for j in range(width):
+                block[row, j] *= kept[row, j]
+    if learn:
+        bias = matrix_at(stack.gradient, layers[depth, BIAS], 1, width)
+        for j in range(0 if first else width):
+            bias[0, j] = 0
+        for row in range(count):
+            add_scaled(block, row * width, f32(1), bias, 0, width)
 
 
 @in_place_kernel
@@ -103,25 +161,12 @@ def forward(stack: Stack, inputs: Matrix) -> None:
     """
     layers, scratch, rows = stack.layers, stack.scratch, len(inputs)
     for depth in range(len(layers)):
-        fan_in, width, activation = layers[depth, INPUTS], layers[depth, OUTPUTS], layers[depth, ACTIVATION]
-        bias = matrix_at(stack.weights, layers[depth, BIAS], 1, width)
+        fan_in, width = layers[depth, INPUTS], layers[depth, OUTPUTS]
         for first in range(0, rows, ROWS):
             count = min(ROWS, rows - first)
             outputs = matrix_at(scratch, rows * layers[depth, VALUES] + first * width, count, width)
-            kept = matrix_at(scratch, rows * layers[depth, KEPT] + first * width, count, width)
             product(matrix_at(inputs, first * fan_in, count, fan_in), stack.packed[layers[depth, PACKED] :], outputs)
-            if activation == SWISH:
-                add_bias_and_swish(outputs, bias, kept)
-            elif activation == NORM_RELU:
-                inverses = matrix_at(scratch, rows * layers[depth, INVERSES] + first, count, 1)
-                add_bias_and_norm(outputs, bias, kept, inverses, 0.0)
-            else:
-                for row in range(count):
-                    add_scaled(bias, 0, f32(1), outputs, row * width, width)
-                for row in range(count if activation == LEAKY_RELU else 0):
-                    for j in range(width):
-                        kept[row, j] = derivative = f32(1) if outputs[row, j] > 0 else f32(LEAK)
-                        outputs[row, j] *= derivative
+            activate(stack, depth, rows, first, outputs)
         inputs = matrix_at(scratch, rows * layers[depth, VALUES], rows, width)
 
 
@@ -149,26 +194,18 @@ def backward(stack: Stack, inputs: Matrix, delta: Matrix, for_inputs: Matrix, le
         for first in range(0, max(rows, 1), TERMS):  # a block stays in the cache for all that follows
             count = min(TERMS, rows - first)
             block = matrix_at(delta, first * width, count, width)
-            kept = matrix_at(scratch, rows * layers[depth, KEPT] + first * width, count, width)
-            if layers[depth, ACTIVATION] == NORM_RELU:
-                norm_backward(block, kept, matrix_at(scratch, rows * layers[depth, INVERSES] + first, count, 1), 0.0)
-            elif layers[depth, ACTIVATION] != NO_ACTIVATION:
-                for row in range(count):
-                    for j in range(width):
-                        block[row, j] *= kept[row, j]
+            activation_backward(stack, depth, rows, first, block, learn)
             if learn:
                 for_weights = matrix_at(stack.gradient, start, width, fan_in)
                 transposed_product(
                     block, matrix_at(below, first * fan_in, count, fan_in), for_weights, spare, first > 0
                 )
-                bias = matrix_at(stack.gradient, layers[depth, BIAS], 1, width)
-                for j in range(0 if first else width):
-                    bias[0, j] = 0
-                for row in range(count):
-                    add_scaled(block, row * width, f32(1), bias, 0, width)
             if len(earlier):
                 product(block, stack.spare, matrix_at(earlier, first * fan_in, count, fan_in))
         delta = earlier
+
+
+FLOAT32 = DenseKernels(packed_size, _spare_size, pack_weights, forward, backward)
 
 
 @in_place_kernel

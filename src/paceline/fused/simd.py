@@ -10,45 +10,22 @@ import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from paceline.fused.llvm import FLOAT, INT, array_of, at_most, broadcast, data_of, intrinsic, shuffle, vector_at
+
+FEATURES = set((numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(","))
 # A tile of the product is up to 6 rows of PANEL columns: 12 registers with AVX2 or AVX-512, and 24 with NEON.
-PANEL = 32 if "+avx512f" in (numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()) else 16
-
-_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_intrinsic: Callable[[Callable[..., Any]], Any] = intrinsic
+PANEL = 32 if "+avx512f" in FEATURES else 16
 
 
-def _array(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    if kind.layout != "C":
-        raise TypeError(f"expected a contiguous array, but got {kind}")
-    return context.make_array(kind)(context, builder, array)
-
-
-def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
-    return _array(context, builder, kind, array).data
-
-
-def _vector_at(builder: Any, data: Any, index: Any, width: int) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), ir.VectorType(_FLOAT, width).as_pointer())
-
-
-def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(order)), order))
-
-
-def _at_most(builder: Any, value: Any, limit: Any) -> Any:
-    return builder.select(builder.icmp_signed("<", value, limit), value, limit)
-
-
-@_intrinsic
+@intrinsic
 def matrix_at(_typing: Any, flat: Any, _start: Any, _rows: Any, _columns: Any) -> Any:
     """flat[start:][: rows * columns].reshape(rows, columns), which compiles far faster. It must not outlive `flat`."""
     kind = types.Array(types.float32, 2, "C")
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         _, start, rows, columns = arguments
-        whole, view = _array(context, builder, flat, arguments[0]), context.make_array(kind)(context, builder)
+        whole, view = array_of(context, builder, flat, arguments[0]), context.make_array(kind)(context, builder)
         one, size = start.type(1), start.type(4)
         if numba.config.BOUNDSCHECK:
             end = builder.add(start, builder.mul(rows, columns))
@@ -68,18 +45,18 @@ def tile_product(height: int, width: int) -> Any:
     or a pair of strides: within a group of PANEL indices, and between groups. The sums are written to `out`, or added
     to it. A tile may overhang the edges of `out`.
     """
-    vector = ir.VectorType(_FLOAT, width)
+    vector = ir.VectorType(FLOAT, width)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kinds, add = signature.args, arguments[6]
-        left, panel = (_data(context, builder, kinds[i], arguments[i]) for i in (0, 3))
-        out = _array(context, builder, kinds[4], arguments[4])
+        left, panel = (data_of(context, builder, kinds[i], arguments[i]) for i in (0, 3))
+        out = array_of(context, builder, kinds[4], arguments[4])
         first, column, begin, end = cgutils.unpack_tuple(builder, arguments[5])
         (count, columns), number = cgutils.unpack_tuple(builder, out.shape), first.type
 
         def offset(which: int, index: Any) -> Any:
             if isinstance(kinds[which], types.Array):
-                return builder.load(builder.gep(_data(context, builder, kinds[which], arguments[which]), [index]))
+                return builder.load(builder.gep(data_of(context, builder, kinds[which], arguments[which]), [index]))
             if isinstance(kinds[which], types.Integer):
                 return builder.mul(arguments[which], index)
             inner, outer = cgutils.unpack_tuple(builder, arguments[which])
@@ -88,13 +65,13 @@ def tile_product(height: int, width: int) -> Any:
 
         # Below the bottom edge the last row is repeated. Past the right edge the tile works on a copy on the stack.
         last, inside = builder.sub(count, number(1)), builder.sub(columns, column)
-        rows = [_at_most(builder, builder.add(first, number(i)), last) for i in range(height)]
+        rows = [at_most(builder, builder.add(first, number(i)), last) for i in range(height)]
         sources = [builder.gep(left, [offset(1, row)]) for row in rows]
         targets = [builder.gep(out.data, [builder.add(builder.mul(row, columns), column)]) for row in rows]
         overhangs = builder.icmp_signed("<", inside, number(width))
-        copies = [cgutils.alloca_once(builder, _FLOAT, size=width) for _ in rows]
+        copies = [cgutils.alloca_once(builder, FLOAT, size=width) for _ in rows]
         places = [
-            _vector_at(builder, builder.select(overhangs, copy, target), number(0), width)
+            vector_at(builder, builder.select(overhangs, copy, target), number(0), width)
             for copy, target in zip(copies, targets, strict=True)
         ]
 
@@ -113,10 +90,10 @@ def tile_product(height: int, width: int) -> Any:
             for place, total in zip(places, sums, strict=True):
                 builder.store(builder.load(place, align=4), total)
         with cgutils.for_range(builder, end, start=begin) as loop:
-            factors = builder.load(_vector_at(builder, panel, builder.mul(loop.index, number(PANEL)), width), align=4)
+            factors = builder.load(vector_at(builder, panel, builder.mul(loop.index, number(PANEL)), width), align=4)
             term = offset(2, loop.index)
             for source, total in zip(sources, sums, strict=True):
-                factor = _broadcast(builder, builder.load(builder.gep(source, [term])), width)
+                factor = broadcast(builder, builder.load(builder.gep(source, [term])), width)
                 product = builder.fmul(factor, factors, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for place, total in zip(places, sums, strict=True):
@@ -127,7 +104,7 @@ def tile_product(height: int, width: int) -> Any:
     def tile(_typing: Any, left: Any, rows: Any, terms: Any, panel: Any, out: Any, _place: Any, _add: Any) -> Any:
         return types.none(left, rows, terms, panel, out, types.UniTuple(types.intp, 4), types.boolean), build
 
-    return _intrinsic(tile)
+    return intrinsic(tile)
 
 
 def _along(builder: Any, size: Any, step: Callable[[Any, int], None]) -> None:
@@ -138,50 +115,45 @@ def _along(builder: Any, size: Any, step: Callable[[Any, int], None]) -> None:
             step(index, width)
 
 
-def _broadcast(builder: Any, value: Any, width: int) -> Any:
-    one = builder.insert_element(ir.Constant(ir.VectorType(_FLOAT, width), None), value, _INT(0))
-    return _shuffle(builder, one, one, [0] * width)
-
-
-@_intrinsic
+@intrinsic
 def dot(_typing: Any, first: Any, _at: Any, second: Any, _to: Any, _size: Any) -> Any:
     """first[at : at + size] @ second[to : to + size]"""
 
     def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         starts = [
-            builder.gep(_data(context, builder, kind, arguments[i]), [arguments[i + 1]])
+            builder.gep(data_of(context, builder, kind, arguments[i]), [arguments[i + 1]])
             for kind, i in ((first, 0), (second, 2))
         ]
-        sums = {n: cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(_FLOAT, n), None)) for n in (8, 1)}
+        sums = {n: cgutils.alloca_once_value(builder, ir.Constant(ir.VectorType(FLOAT, n), None)) for n in (8, 1)}
 
         def step(index: Any, width: int) -> None:
-            factors = (builder.load(_vector_at(builder, start, index, width), align=4) for start in starts)
+            factors = (builder.load(vector_at(builder, start, index, width), align=4) for start in starts)
             product = builder.fmul(*factors, flags=["contract"])
             builder.store(builder.fadd(builder.load(sums[width]), product, flags=["contract"]), sums[width])
 
         _along(builder, arguments[4], step)
         total = builder.load(sums[8])
         for half in 4, 2, 1:
-            total = builder.fadd(*(_shuffle(builder, total, total, list(range(i, i + half))) for i in (0, half)))
-        return builder.extract_element(builder.fadd(total, builder.load(sums[1])), _INT(0))
+            total = builder.fadd(*(shuffle(builder, total, total, list(range(i, i + half))) for i in (0, half)))
+        return builder.extract_element(builder.fadd(total, builder.load(sums[1])), INT(0))
 
     return types.float32(first, types.intp, second, types.intp, types.intp), build
 
 
-@_intrinsic
+@intrinsic
 def add_scaled(_typing: Any, source: Any, _at: Any, _factor: Any, target: Any, _to: Any, _size: Any) -> Any:
     """target[to : to + size] += factor * source[at : at + size]"""
 
     def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         origin, destination = (
-            builder.gep(_data(context, builder, kind, arguments[i]), [arguments[i + 1]])
+            builder.gep(data_of(context, builder, kind, arguments[i]), [arguments[i + 1]])
             for kind, i in ((source, 0), (target, 3))
         )
 
         def step(index: Any, width: int) -> None:
-            values = builder.load(_vector_at(builder, origin, index, width), align=4)
-            product = builder.fmul(values, _broadcast(builder, arguments[2], width), flags=["contract"])
-            place = _vector_at(builder, destination, index, width)
+            values = builder.load(vector_at(builder, origin, index, width), align=4)
+            product = builder.fmul(values, broadcast(builder, arguments[2], width), flags=["contract"])
+            place = vector_at(builder, destination, index, width)
             builder.store(builder.fadd(builder.load(place, align=4), product, flags=["contract"]), place, align=4)
 
         _along(builder, arguments[5], step)
@@ -190,13 +162,13 @@ def add_scaled(_typing: Any, source: Any, _at: Any, _factor: Any, target: Any, _
     return types.none(source, types.intp, types.float32, target, types.intp, types.intp), build
 
 
-@_intrinsic
+@intrinsic
 def copy_run(_typing: Any, source: Any, _start: Any, target: Any, _to: Any) -> Any:
     """target[to : to + PANEL] = source[start : start + PANEL]"""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         origin, destination = (
-            _vector_at(builder, _data(context, builder, signature.args[i], arguments[i]), arguments[i + 1], PANEL)
+            vector_at(builder, data_of(context, builder, signature.args[i], arguments[i]), arguments[i + 1], PANEL)
             for i in (0, 2)
         )
         builder.store(builder.load(origin, align=4), destination, align=4)
@@ -205,7 +177,7 @@ def copy_run(_typing: Any, source: Any, _start: Any, target: Any, _to: Any) -> A
     return types.none(source, types.intp, target, types.intp), build
 
 
-@_intrinsic
+@intrinsic
 def transpose_block(_typing: Any, source: Any, _row: Any, _column: Any, target: Any, _to: Any) -> Any:
     """Write source[row : row + 8, column : column + 4].T to `target`, at `to`, `to` + PANEL, and so on.
 
@@ -213,23 +185,23 @@ def transpose_block(_typing: Any, source: Any, _row: Any, _column: Any, target: 
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole, (_, row, column, _, to) = _array(context, builder, source, arguments[0]), arguments
+        whole, (_, row, column, _, to) = array_of(context, builder, source, arguments[0]), arguments
         (count, columns), number = cgutils.unpack_tuple(builder, whole.shape), row.type
 
         def four(i: int) -> Any:
-            own = _at_most(builder, builder.add(row, number(i)), builder.sub(count, number(1)))
+            own = at_most(builder, builder.add(row, number(i)), builder.sub(count, number(1)))
             return builder.load(
-                _vector_at(builder, whole.data, builder.add(builder.mul(own, columns), column), 4), align=4
+                vector_at(builder, whole.data, builder.add(builder.mul(own, columns), column), 4), align=4
             )
 
         # Each half of a register holds one 4 x 4 block, which two rounds of interleaving transpose.
-        parts = [_shuffle(builder, four(i), four(i + 4), list(range(8))) for i in range(4)]
+        parts = [shuffle(builder, four(i), four(i + 4), list(range(8))) for i in range(4)]
         for _ in range(2):
             orders = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
-            parts = [_shuffle(builder, parts[i], parts[i + 2], order) for i in range(2) for order in orders]
-        data = _data(context, builder, target, arguments[3])
+            parts = [shuffle(builder, parts[i], parts[i + 2], order) for i in range(2) for order in orders]
+        data = data_of(context, builder, target, arguments[3])
         for i, part in enumerate(parts):
-            builder.store(part, _vector_at(builder, data, builder.add(to, number(i * PANEL)), 8), align=4)
+            builder.store(part, vector_at(builder, data, builder.add(to, number(i * PANEL)), 8), align=4)
         return context.get_dummy_value()
 
     return types.none(source, types.intp, types.intp, target, types.intp), build

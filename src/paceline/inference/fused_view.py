@@ -117,7 +117,7 @@ class FusedBody:
             self.dense, lstm = flat.recurrent(hidden, body.memory.lstm)
             self.recurrent = lstm, flat.dense(last)
         else:
-            self.dense = flat.dense([*hidden, *last])
+            self.dense = flat.dense([*hidden, *last], near_zero=bool(normalizers(body)))
         self._layers: list[FusedEncoder | Dense | Lstm] = [self.encoder, self.dense, *(self.recurrent or ())]
         self.width = head.out_features
         self.cost = sum(layer.cost for layer in self._layers)  # multiplications per row

@@ -7,6 +7,11 @@ from typing import Any, cast
 from torch import Tensor, nn
 
 from paceline.core.jit import Vector
+from paceline.fused import convolution
+from paceline.fused.bfloat16 import convolution as rounded_convolution
+from paceline.fused.bfloat16 import dense as rounded_dense
+from paceline.fused.bfloat16.support import LEAST_WEIGHTS
+from paceline.fused.bfloat16.tiles import RUN
 from paceline.fused.convolution import Filters, ImageEncoder
 from paceline.fused.dense import LEAKY_RELU, NO_ACTIVATION, Dense, Layer
 from paceline.fused.lstm import Lstm
@@ -22,10 +27,13 @@ class FlatParameters:
     weights: Vector
     gradient: Vector  # which `backward` writes
     place: Callable[[Tensor], int] = offset
+    bfloat16: bool = False  # for the products of large layers
 
-    def dense(self, layers: Iterable[tuple[nn.Linear, int]]) -> Dense:
-        """From linear layers, each with its activation."""
-        return Dense(self.weights, self.gradient, [self._layer(each.weight, each.bias, kind) for each, kind in layers])
+    def dense(self, layers: Iterable[tuple[nn.Linear, int]], near_zero: bool = False) -> Dense:
+        """From linear layers, each with its activation. Only inputs that stay `near_zero` can bear bfloat16."""
+        stack = [self._layer(each.weight, each.bias, kind) for each, kind in layers]
+        rounds = self.bfloat16 and near_zero and sum(each.inputs * each.outputs for each in stack) >= LEAST_WEIGHTS
+        return Dense(self.weights, self.gradient, stack, rounded_dense.BFLOAT16 if rounds else None)
 
     def recurrent(self, layers: Iterable[tuple[nn.Linear, int]], lstm: nn.LSTM) -> tuple[Dense, Lstm]:
         """Linear layers and the LSTM after them. The stack ends with the terms that it adds to the LSTM's gates."""
@@ -39,7 +47,13 @@ class FlatParameters:
             Filters(self.place(each.weight), self.place(each.bias), len(each.bias), each.kernel_size[0], each.stride[0])
             for each in cast(Iterable[Any], convolutions)
         ]
-        return ImageEncoder(self.weights, self.gradient, shape, filters, self.dense([(dense, LEAKY_RELU)]))
+        # A patch's values are neighbours along its side in the first layer, and along the channels in later ones.
+        runs = [*(each.side for each in filters[:1]), *(each.number for each in filters[:-1])]
+        rounds = self.bfloat16 and bool(runs) and all(run % RUN == 0 for run in runs)
+        kernels = rounded_convolution.BFLOAT16 if rounds else convolution.FLOAT32
+        return ImageEncoder(
+            self.weights, self.gradient, shape, filters, self.dense([(dense, LEAKY_RELU)], rounds), kernels
+        )
 
     def _layer(self, weight: Tensor, bias: Tensor, kind: int = NO_ACTIVATION) -> Layer:
         return Layer(self.place(weight), self.place(bias), weight.shape[1], weight.shape[0], kind)

@@ -3,6 +3,7 @@
 from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core.compilation import Task
 from paceline.core.spec import Spec
+from paceline.fused.bfloat16.support import LEAST_WEIGHTS, has_bfloat16
 
 
 def for_settings(settings: RunSettings, local: bool) -> list[Task]:
@@ -27,12 +28,20 @@ def for_settings(settings: RunSettings, local: bool) -> list[Task]:
 
 
 def for_sensors(spec: Spec, settings: BehaviorSettings, learning: bool) -> list[Task]:
-    """What only the game can tell: whether there are images to convolve."""
-    convolved = settings.network_settings.vis_encode_type not in ("resnet", "fully_connected")
-    if not (convolved and any(len(sensor.shape) == 3 for sensor in spec.sensors)):
-        return []
-    backward = _in("fused.convolution", "weight_gradient") * learning
-    return [backward, _in("fused.convolution", "convolve", "transpose_each", *["image_gradient"] * learning)]
+    """What only the game can tell: whether there are images to convolve, and whether the layers are large."""
+    network, tasks = settings.network_settings, list[Task]()
+    rounds = learning and settings.algorithm.bfloat16 and has_bfloat16()
+    images = any(len(sensor.shape) == 3 for sensor in spec.sensors)
+    large = False
+    if images and network.vis_encode_type not in ("resnet", "fully_connected"):
+        large = rounds and network.vis_encode_type != "match3"
+        module = "fused.bfloat16.convolution" if large else "fused.convolution"
+        tasks += [_in(module, "weight_gradient", "image_gradient", "convolve")] * learning
+        tasks += [_in("fused.convolution", "convolve", "transpose_each")]
+    inputs = sum(sensor.size for sensor in spec.sensors) + network.hidden_units * (network.num_layers - 1)
+    if large or (rounds and network.normalize and inputs * network.hidden_units >= LEAST_WEIGHTS):
+        tasks.insert(0, _in("fused.bfloat16.dense", "backward", "forward", "pack_weights"))
+    return tasks
 
 
 def _in(module: str, *functions: str) -> list[str]:

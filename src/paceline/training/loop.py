@@ -201,7 +201,8 @@ class Loop:
     def _add_team(self, behavior: Behavior, agents: int) -> None:
         settings, name = self._run.settings, behavior.name
         logger.info("Connected new brain: %s", behavior.key)  # upstream's line, which users' programs wait for
-        self._compilation.start(kernels.for_sensors(behavior.spec, settings.behavior(name), not self._run.inference))
+        foreseen = chosen(settings.behavior(name), behavior.spec, Scene())
+        self._compilation.start(kernels.for_sensors(behavior.spec, foreseen, not self._run.inference))
         self._compilation.wait(self._stop)
         if self._stop.is_set():
             return

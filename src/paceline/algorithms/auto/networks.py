@@ -18,7 +18,9 @@ class Network:
     def __init__(self, module: Module, threads: int) -> None:
         self.optimizer, self.fused = Soap(module), can_fuse(module)
         self.passes = (
-            FusedNetwork(module, self.optimizer, threads) if self.fused else TorchNetwork(module, self.optimizer)
+            FusedNetwork(module, self.optimizer, threads, bfloat16=True)
+            if self.fused
+            else TorchNetwork(module, self.optimizer)
         )
         self._takes_anchors = not isinstance(module, GroupCritic)  # it would need their groupmates
         self._penalty: Penalty | None = None

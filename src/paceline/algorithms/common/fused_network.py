@@ -28,6 +28,7 @@ from paceline.algorithms.common.shards import GradientShards, useful_threads
 from paceline.core.jit import Indices, Matrix
 from paceline.core.steps import Array
 from paceline.experience.tape import Tape
+from paceline.fused.bfloat16.support import has_bfloat16
 from paceline.inference.fused_view import FusedBody, can_encode, is_fused, joined
 from paceline.nets.critic import Critic
 from paceline.nets.flat import Adam
@@ -49,7 +50,9 @@ def can_fuse(module: Module) -> bool:
 
 
 class FusedNetwork:
-    def __init__(self, module: Module, adam: Adam, threads: int = 1) -> None:
+    def __init__(self, module: Module, adam: Adam, threads: int = 1, bfloat16: bool = False) -> None:
+        """With `bfloat16`, large layers round the factors of their products to it, if the processor gains by that."""
+        self._bfloat16 = bfloat16 and has_bfloat16()
         self.threads = threads  # the most that a pass may use; it can be changed between gradient steps
         self._module, self._weights = module, adam.weights.numpy()
         self._shards = GradientShards(adam.gradient.numpy())
@@ -108,7 +111,8 @@ class FusedNetwork:
         return [(slice(first, end), slice(starts[first], starts[end])) for first, end in pairwise(edges)]
 
     def _replica(self, index: int) -> FusedBody | FusedGroupCritic:
-        module, flat = self._module, FlatParameters(self._weights, self._shards.gradient(index))
+        module = self._module
+        flat = FlatParameters(self._weights, self._shards.gradient(index), bfloat16=self._bfloat16)
         return (
             FusedGroupCritic(module, flat)
             if isinstance(module, GroupCritic)

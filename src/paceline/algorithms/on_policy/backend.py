@@ -38,7 +38,7 @@ def make_backend(
     critic = Adam(module.parameters())
     optimizers = {"policy": actor, "critic": critic}
     if kernels and can_fuse(policy) and isinstance(module, Critic | GroupCritic) and can_fuse(module):
-        networks = FusedNetwork(policy, actor), FusedNetwork(module, critic)
+        networks = FusedNetwork(policy, actor, bfloat16=True), FusedNetwork(module, critic, bfloat16=True)
         update = fused_ppo.critic_update(policy, networks[1], critic, estimator.grouped)
         return Backend(
             optimizers, estimate(networks[1]), fused_ppo.actor_update(policy, networks[0], actor), update, networks

@@ -12,6 +12,7 @@ from paceline.algorithms.on_policy.ppo import POLICY_LOSS, VALUE_LOSS
 from paceline.algorithms.on_policy.rollout import Minibatch, Rollout, UpdateFn
 from paceline.core.steps import Array
 from paceline.fused.adam import adam_step
+from paceline.fused.dense import FLOAT32
 from paceline.fused.ppo import Played, fit, head_gradient
 from paceline.fused.recurrent_ppo import fit_sequences
 from paceline.inference.fused_view import FusedBody
@@ -104,7 +105,7 @@ def _in_one_kernel(
     """
     body, size = network.replicas[0], rows[0].size
     split = min(network.threads, useful_threads(body.cost * int(valid.sum()) // len(rows))) > 1
-    if split or not isinstance(body, FusedBody) or body.encoder.images:
+    if split or not isinstance(body, FusedBody) or body.encoder.images or body.dense.kernels is not FLOAT32:
         return None
     data = sigma_start, body.encoder.scaling(), rollout.vectors, played, rollout.targets.returns
     rates = rollout.learning_rate, rollout.epsilon, rollout.beta
