@@ -59,6 +59,9 @@ def test_every_button_steers_a_run_that_has_its_own_page(page, tmp_path):
         page.goto(re.search(r"The page is at (\S+)", trainer.said())[1])
         expect(part(page, "tiles")).to_contain_text("% of 100,000")
         expect(part(page, "senses")).to_contain_text(MARKUP)
+        expect(page.get_by_label("Decisions shown in a second")).to_have_value("10")  # since there is a camera
+        page.get_by_label("Decisions shown in a second").select_option("2")
+        expect(part(page, "frame")).not_to_have_value(part(page, "frame").input_value())
         press(page, "Hold")
         press(page, "Pause", "The run is paused")
         # The scene shows its cue both in the camera's red channel and in the vector's first value.

@@ -1,6 +1,7 @@
 // Plays clips of one agent. The run records one only when asked, and is asked only while this part is on the screen.
-const FRAME_TIME = 100; // milliseconds: real time, with Unity's default decision period
-const LEAD_FRAMES = 15; // the next clip is asked for this long before the end of the one that plays
+// Decisions a second. Pictures start at real time, with Unity's default decision period, and numbers slowly enough to read.
+const PICTURE_PACE = 10;
+const LEAD_SECONDS = 2; // the next clip is asked for this long before the end of the one that plays
 const ASK_AGAIN = 4000;
 const LOOK_AGAIN = 400;
 
@@ -9,7 +10,11 @@ class AgentView {
     Object.assign(this, { parts, run, digest: "", clip: null, next: null, frame: 0, held: false, askedAt: 0, lookedAt: 0 });
     this.observer = new IntersectionObserver((seen) => (this.onScreen = seen.at(-1).isIntersecting));
     this.observer.observe(parts.agent);
-    this.timer = setInterval(() => this.tick(), FRAME_TIME);
+    this.setPace();
+    parts.pace.addEventListener("change", () => {
+      this.paceChosen = true;
+      this.setPace();
+    });
     parts.hold.addEventListener("click", () => this.hold(!this.held));
     parts.frame.addEventListener("input", () => {
       this.hold(true);
@@ -33,6 +38,12 @@ class AgentView {
     this.observer.disconnect();
   }
 
+  setPace() {
+    clearInterval(this.timer);
+    this.pace = Number(this.parts.pace.value);
+    this.timer = setInterval(() => this.tick(), 1000 / this.pace);
+  }
+
   hold(held) {
     this.held = held;
     setText(this.parts.hold, held ? "Play" : "Hold");
@@ -43,7 +54,7 @@ class AgentView {
     const left = this.clip ? this.clip.rewards.length - 1 - this.frame : 0;
     if (left) this.show(this.frame + 1);
     else if (this.next) this.begin();
-    if (this.playing && !this.next && left < LEAD_FRAMES && !this.looking && Date.now() > this.lookedAt + LOOK_AGAIN) this.look();
+    if (this.playing && !this.next && left < LEAD_SECONDS * this.pace && !this.looking && Date.now() > this.lookedAt + LOOK_AGAIN) this.look();
   }
 
   async look() {
@@ -74,7 +85,7 @@ class AgentView {
     Object.assign(this, { clip, next: null });
     this.parts.frame.max = count - 1;
     this.parts.playback.hidden = false;
-    setText(this.parts.caption, `Agent ${clip.agent} in player ${clip.player}: ${plural(count, "decision")} in a row, 10 a second.`);
+    setText(this.parts.caption, `Agent ${clip.agent} in player ${clip.player}: ${plural(count, "decision")} in a row.`);
     this.show(0);
   }
 
@@ -102,6 +113,8 @@ class AgentView {
       add(name, size + cut, meters(first, (clip) => clip.sensors[index].values, label));
     }
     this.parts.senses.replaceChildren(...groups);
+    if (!this.paceChosen && sensors.some((sensor) => sensor.image)) this.parts.pace.value = PICTURE_PACE;
+    this.setPace();
   }
 }
 

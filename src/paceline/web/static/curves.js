@@ -9,13 +9,14 @@ const MEMORY = "Players/Memory (MiB)/";
 const LESSON = "Environment/Lesson Number/";
 const MOST_POINTS = 900; // past this, the server is asked for the whole curve again, which it thins out
 const MOST_PLAYERS = 8; // in the chart of memory: the largest
+const REDRAW_TIME = 10000; // milliseconds between two redraws for new points, which can take the run's own cores
 
 class Curves {
   constructor(parts) {
-    Object.assign(this, { parts, cursor: "", lines: new Map(), charts: new Map(), marks: [] });
+    Object.assign(this, { parts, cursor: "", lines: new Map(), charts: new Map(), marks: [], drawnAt: 0 });
   }
 
-  add({ cursor, whole, lines }, marks) {
+  add({ cursor, whole, lines }, marks, training) {
     const remarked = JSON.stringify(marks) !== JSON.stringify(this.marks);
     Object.assign(this, { cursor, marks });
     if (whole) this.lines.clear();
@@ -24,11 +25,14 @@ class Curves {
       this.lines.set(tag, { x: old.x.concat(x), y: old.y.concat(y) });
       if (old.x.length + x.length > MOST_POINTS) this.cursor = "";
     }
-    if (whole || remarked || Object.keys(lines).length) this.draw();
+    this.outdated ||= Object.keys(lines).length > 0;
+    const due = !training || this.lines.size !== this.drawnLines || Date.now() > this.drawnAt + REDRAW_TIME;
+    if (whole || remarked || (this.outdated && due)) this.draw();
   }
 
   draw() {
     const { parts, lines } = this;
+    Object.assign(this, { outdated: false, drawnAt: Date.now(), drawnLines: lines.size });
     const single = (tag) => [{ series: 0, name: LEADING[tag] ?? tag.split("/").at(-1), ...lines.get(tag) }];
     const tags = [...lines.keys()].sort();
     const leading = Object.keys(LEADING).filter((tag) => lines.has(tag)).slice(0, 2);

@@ -1,5 +1,5 @@
-// Chooses the view from the address, asks for news each second, and says when the connection is lost.
-const POLL_TIME = 1000;
+// Chooses the view from the address, asks for news at intervals, and says when the connection is lost.
+const POLL_TIME = 2000;
 let view, timer, heardAt, closing;
 let polling = Promise.resolve();
 

@@ -37,7 +37,7 @@ class RunView {
     if (parts.changes) this.showChanges(this.data.changes);
     if (parts.models) this.showModels(this.data.models);
     const marks = this.data.changes.filter((change) => Object.hasOwn(change.steps, behavior));
-    this.curves.add(curves, marks.map((change) => ({ x: change.steps[behavior], text: change.text })));
+    this.curves.add(curves, marks.map((change) => ({ x: change.steps[behavior], text: change.text })), this.data.run.state === "training");
     this.agent.follow(behavior, this.data.run);
     this.showLog(log);
     this.parts.machine.hidden = !this.parts.machine.textContent.trim();
