@@ -1,11 +1,16 @@
 """What observers see of a run."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
 from threading import Event
 
 import numpy as np
 import pytest
 import torch
 from runs import SMALL, checkpoint, shapes
+from support import ROOT
 
 from paceline.cluster.collectors import connect_collectors
 from paceline.config.load import load_settings
@@ -50,14 +55,22 @@ def observed(folder, observers, ray=None, **start):
     return train(load_settings(config), stop=stop, collectors=ray and connect_collectors, observers=observers)
 
 
-@pytest.mark.parametrize(("inference", "ray"), [(False, None), (True, None), (True, "local")])
-def test_an_observer_sees_every_step_and_episode(tmp_path, request, inference, ray):
-    if ray:
-        request.getfixturevalue("offline_ray")
+def assert_all_is_observed(folder, ray=None, **start):
     counter = Counter()
-    outcome = observed(tmp_path, [counter], ray, inference=inference)
+    outcome = observed(folder, [counter], ray, **start)
     assert counter.steps == counter.last_step == outcome.behaviors["Shapes"].steps > 1000
     assert counter.endings == counter.episodes > 0
+
+
+@pytest.mark.parametrize("inference", [False, True])
+def test_an_observer_sees_every_step_and_episode(tmp_path, inference):
+    assert_all_is_observed(tmp_path, inference=inference)
+
+
+def test_it_does_so_on_ray_too(tmp_path, offline_ray):
+    subprocess.run(
+        [sys.executable, __file__, tmp_path], env=os.environ | {"PYTHONPATH": str(ROOT / "tests")}, check=True
+    )
 
 
 def test_observers_change_no_weight_and_a_faulty_one_is_dropped(tmp_path, caplog):
@@ -67,3 +80,7 @@ def test_observers_change_no_weight_and_a_faulty_one_is_dropped(tmp_path, caplog
     torch.testing.assert_close(alone, watched, atol=0, rtol=0)
     assert caplog.text.count("Faulty failed and is switched off") == 1
     assert counter.steps > 1500
+
+
+if __name__ == "__main__":  # Ray stays out of pytest's own process
+    assert_all_is_observed(Path(sys.argv[1]), "local", inference=True)

@@ -4,12 +4,14 @@ import numpy as np
 
 from paceline.core.jit import Matrix, in_place_kernel, inner_kernel
 from paceline.fused.maths import f32, sigmoid
+from paceline.fused.simd import use_widest_vectors
 
 LEAK = 0.01  # the leaky ReLU's slope below 0
 
 
 @inner_kernel
 def add_bias_and_swish(outputs: Matrix, bias: Matrix, derivatives: Matrix) -> None:
+    use_widest_vectors()
     for row in range(len(outputs)):
         for j in range(outputs.shape[1]):
             z = outputs[row, j] + bias[0, j]

@@ -16,7 +16,7 @@ from paceline.fused.activations import LEAK
 from paceline.fused.dense import Dense
 from paceline.fused.maths import f32
 from paceline.fused.product import Scratch, aligned, multiply, pack, pack_transposed, packed_size, product
-from paceline.fused.simd import add_scaled, matrix_at
+from paceline.fused.simd import add_scaled, matrix_at, use_widest_vectors
 
 Images: TypeAlias = Annotated[Array, "uint8[:, ::1]", "float32[:, ::1]"]  # [n, values]; bytes stand for 0 to 1
 
@@ -155,12 +155,14 @@ def _spare_size(pixels: int, terms: int, filters: int) -> int:
 
 @inner_kernel
 def load_image(images: Images, row: int, scale: float, image: Matrix) -> None:
+    use_widest_vectors()
     for i in range(image.shape[1]):
         image[0, i] = f32(images[row, i]) * f32(scale)
 
 
 @inner_kernel
 def add_bias_and_leak(outputs: Matrix, row: int, biases: Vector) -> None:
+    use_widest_vectors()
     for i in range(outputs.shape[1]):
         z = outputs[row, i] + biases[i]
         outputs[row, i] = z if z > 0 else f32(LEAK) * z
@@ -168,6 +170,7 @@ def add_bias_and_leak(outputs: Matrix, row: int, biases: Vector) -> None:
 
 @inner_kernel
 def leak_backward(outputs: Matrix, delta: Matrix, row: int, for_biases: Vector) -> None:
+    use_widest_vectors()
     for i in range(outputs.shape[1]):
         delta[row, i] = grad = delta[row, i] * (f32(1) if outputs[row, i] > 0 else f32(LEAK))
         for_biases[i] += grad

@@ -19,6 +19,17 @@ PANEL = 32 if "+avx512f" in FEATURES else 16
 
 
 @intrinsic
+def use_widest_vectors(_typing: Any) -> Any:
+    """Lets LLVM vectorise the calling kernel's own loops for AVX-512. It would otherwise keep to half that width."""
+
+    def build(context: Any, builder: Any, _signature: Any, _arguments: Any) -> Any:
+        set.add(builder.function.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` knows no such name
+        return context.get_dummy_value()
+
+    return types.none(), build
+
+
+@intrinsic
 def matrix_at(_typing: Any, flat: Any, _start: Any, _rows: Any, _columns: Any) -> Any:
     """flat[start:][: rows * columns].reshape(rows, columns), which compiles far faster. It must not outlive `flat`."""
     kind = types.Array(types.float32, 2, "C")

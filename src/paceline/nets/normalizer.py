@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -19,6 +20,8 @@ LIMIT = 5.0  # in standard deviations
 RANGE_PARTS = 4.0  # a `RangeNormalizer` divides by at least this part of the range
 MAX_WIDENING = 8.0  # but by no more than this many standard deviations, or one glitch would flatten a value for good
 HUGE = 1e30
+
+_found: WeakKeyDictionary[nn.Module, list[tuple[int, Normalizer]]] = WeakKeyDictionary()
 
 
 class Normalizer(nn.Module):
@@ -112,7 +115,9 @@ class RangeNormalizer(Normalizer):
 
 def normalizers(module: nn.Module) -> list[tuple[int, Normalizer]]:
     """Every normaliser inside the module, with the index of its sensor."""
-    return [(part.sensor, part) for part in module.modules() if isinstance(part, Normalizer)]
+    if module not in _found:  # the search takes longer than the update of a small chunk
+        _found[module] = [(part.sensor, part) for part in module.modules() if isinstance(part, Normalizer)]
+    return _found[module]
 
 
 def update_normalizers(module: nn.Module, observations: Sequence[Tensor | Array]) -> None:
