@@ -58,3 +58,11 @@ def test_it_adds_what_the_game_needs(tmp_path, caplog, game, added):
     resumed = auto(tmp_path, build, behavior.steps + 1000, checkpoint_settings__resume=True)
     model = with_model(resumed.behaviors[name].model)
     assert scores(make_scene(game, World(seed=99), agents=64), model, 3).mean() > 0.85
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("agents", "steps"), [(1, 30_000), (1200, 600_000)])
+def test_it_learns_with_one_agent_or_with_many(tmp_path, agents, steps):
+    outcome = auto(tmp_path, write_build(tmp_path, "ball"), steps, env_settings__env_args=["--agents", str(agents)])
+    model = with_model(outcome.behaviors["Ball"].model)
+    assert scores(make_scene("ball", World(seed=99), agents=64), model, 3).mean() > 90

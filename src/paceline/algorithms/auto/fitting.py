@@ -33,11 +33,11 @@ def log_probs_of(actor: Network, policy: Policy, window: Window) -> Array:
     return log_probs
 
 
-def minibatches(window: Window, plan: rules.Plan, rng: np.random.Generator) -> Array:
+def minibatches(window: Window, minibatch: int, reuse: int, rng: np.random.Generator) -> Array:
     """Indices [gradient steps, sequences] into the window's sequences, drawn in shuffled passes."""
-    count, size = len(window.sequences[0]), min(plan.minibatch, len(window.steps))
+    count, size = len(window.sequences[0]), min(minibatch, len(window.steps))
     each = max(1, round(size * count / len(window.steps)))
-    wanted = max(1, round(plan.reuse * len(window.new_steps) / size))
+    wanted = max(1, round(reuse * len(window.new_steps) / size))
     order = np.concatenate([rng.permutation(count) for _ in range(-(-wanted * each // count))])
     return order[: wanted * each].reshape(wanted, each)
 

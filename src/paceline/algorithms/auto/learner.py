@@ -148,7 +148,9 @@ class AutoLearner(Learner):
         window.keep_memories()
         advantages, variance = self._advantage_scale.standardize(advantages, ratios, window)
 
-        for_actor, for_critic = (minibatches(window, self._plan, self._rng) for _ in range(2))
+        for_actor, for_critic = (
+            minibatches(window, self._plan.minibatch, each, self._rng) for each in self._plan.reuse
+        )
         critic_job = partial(fit_critic, self._critic, window, np.tile(targets, 1 + self._grouped), for_critic, stop)
         running = self._second_thread and self._second_thread.submit(critic_job)
         try:

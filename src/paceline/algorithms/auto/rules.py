@@ -16,7 +16,7 @@ from paceline.nets.distribution import ACTION_LIMIT
 Number = TypeVar("Number", int, float)
 
 UPDATE_STEPS, MINIBATCH, MAX_MINIBATCH = 512, 256, 2048
-REUSE = {"low": 4, "normal": 10, "high": 24}
+REUSE = {"low": (4, 4), "normal": (10, 10), "high": (10, 24)}  # the actor's and the critic's
 LARGE_IMAGE, IMAGE_SHRINK, IMAGE_REUSE = 2048, 4, 0.3  # values; and a divisor and a factor for such a sensor
 GROW_FROM, MAX_GROWTH = 100_000, 8  # updates and minibatches grow with the square root of the steps
 
@@ -80,7 +80,7 @@ class Plan:
     update_steps: int  # new ones
     window_steps: int  # that it learns from
     minibatch: int
-    reuse: int  # samples learned from, for each new step
+    reuse: tuple[int, int]  # samples that the actor and the critic learn from, for each new step
     divergence: float  # the KL divergence to aim for, for each new step
 
 
@@ -100,11 +100,12 @@ def plan(options: AutoSettings, spec: Spec, step: int, seen: Experience) -> Plan
     minibatch = min(max(int(MINIBATCH * size), new // 8), MAX_MINIBATCH // (IMAGE_SHRINK if images else 1))
     divergence = DIVERGENCE * float(np.clip(spec.continuous + len(spec.branches), *DIMENSIONS))
     warmed = min(1, FIRST_SHARE + max(step / WARM_UP_STEPS, (seen.done + seen.interrupted) / WARM_UP_EPISODES))
+    actor, critic = (math.ceil(each * (IMAGE_REUSE if images else 1)) for each in REUSE[options.effort])
     return Plan(
         update_steps=new,
         window_steps=max(round(WINDOW_DIVERGENCE / divergence * planned), new),
         minibatch=given_or(options.batch_size, minibatch // 16 * 16),
-        reuse=given_or(options.num_epoch, math.ceil(REUSE[options.effort] * (IMAGE_REUSE if images else 1))),
+        reuse=(given_or(options.num_epoch, actor), given_or(options.num_epoch, critic)),
         divergence=divergence * warmed / planned,
     )
 
