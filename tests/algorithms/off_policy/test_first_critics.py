@@ -46,14 +46,16 @@ def test_q_falls_from_the_values_that_were_carried_over(monkeypatch):
     value = learner.modules["Optimizer:value_network"]
     value.head.weight.data *= 200
     chunk = made_up_chunk(HYBRID, [10] * 30)
-    chunk.forbidden[:] = False
+    chunk.rewards[:], chunk.forbidden[:] = 10.9, False
     learner.add(chunk, Metrics())
     seen = gather(chunk, chunk.steps, torch.device("cpu")).observations
     carried = value(seen)[0].detach()
     learner.start_from_values(carried[..., 0].numpy())
     learner.update(300, Metrics(), Event())
 
-    assert torch.equal(value(seen)[0], carried)
+    shift = value(seen)[0].detach() - carried
+    assert shift.std() < 1e-4
+    assert (carried + shift).mean() == pytest.approx(10.9 / (1 - 0.9 * 0.99), rel=0.1)  # one step in ten is the last
     for q in learner.modules["Optimizer:q_network"].values():
-        error = q(seen, torch.zeros(len(carried), HYBRID.continuous))[0] - carried
+        error = q(seen, torch.zeros(len(carried), HYBRID.continuous))[0] - carried - shift
         assert error.square().mean().sqrt() < 0.5 * carried.std()  # a constant would give 1

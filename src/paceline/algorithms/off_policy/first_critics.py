@@ -22,7 +22,8 @@ WIDEST_NOISE = 1.0  # around the policy's continuous actions, in the game's unit
 def fit_to_policy(nets: SACNetworks, draw: Callable[[int], Minibatches], has_values: bool, stop: Event) -> None:
     """`draw` samples that many minibatches from the replay buffer.
 
-    With `has_values`, V is trained already, and Q falls from V. Otherwise both start from the mean return.
+    V starts from the mean return, and Q falls from V. With `has_values`, V is trained already and keeps its differences
+    between states. Its mean may be that of another gamma, and Q's slow rise from there would lead the policy astray.
     """
     minibatches = draw(GRADIENT_STEPS)
     valid, length = torch.from_numpy(minibatches.valid).flatten(1), minibatches.rows.shape[2]
@@ -32,7 +33,9 @@ def fit_to_policy(nets: SACNetworks, draw: Callable[[int], Minibatches], has_val
     if has_values:
         first = gather(minibatches.tape, minibatches.rows[:SAMPLED_MINIBATCHES].reshape(-1, length), nets.device)
         known = nets.value(first.observations, None, None, length)[0].detach()[..., 0]
-        value, size = known.mean(0), torch.maximum(size, known.abs().mean(0))
+        size = torch.maximum(size, known.std(0))
+        for critic in nets.value, nets.target:
+            critic.head.bias.detach().add_(value - known.mean(0))
     unit = PENALTY * size.clamp(min=1e-12)
 
     adam = torch.optim.Adam([weights for q in nets.q for weights in q.parameters()], LEARNING_RATE)
