@@ -28,6 +28,8 @@ from updates import CASES, rounds
 from paceline.algorithms.common.fused_network import FusedNetwork
 from paceline.algorithms.common.threads import library_threads
 from paceline.core.limits import cores
+from paceline.fused.bfloat16 import product as rounded
+from paceline.fused.bfloat16.support import has_bfloat16
 from paceline.fused.product import aligned, pack, product
 from paceline.nets.critic import Critic
 from paceline.nets.flat import Adam
@@ -47,6 +49,7 @@ SHORT_STEPS = {  # a little past an update, so that each decision pays for its l
     "grid": 3_200,
 }
 SIDE, PRODUCTS = 384, 200
+IN_BFLOAT16 = "walker", "grid"  # where the processor has it
 
 
 def peak_rate(threads):
@@ -66,9 +69,28 @@ def peak_rate(threads):
             else:
                 product(left, packed.reshape(-1), out)
 
+    return best_rate(work, ["numpy", "torch", "paceline"], threads)
+
+
+def bfloat16_peak_rate(threads):
+    """The same on the matrix unit, for Paceline's product and PyTorch's."""
+
+    def work(library):
+        left, out = (aligned(SIDE * SIDE).reshape(SIDE, SIDE) for _ in range(2))
+        left[:], packed, spare = np.random.default_rng(0).random(left.shape), aligned(left.size), aligned(left.size)
+        rounded.pack(left, packed)
+        tensor = torch.from_numpy(left).bfloat16()
+        torch.set_num_threads(1)
+        for _ in range(PRODUCTS):
+            torch.mm(tensor, tensor) if library == "torch" else rounded.product(left, packed, out, spare)
+
+    return best_rate(work, ["torch", "paceline"], threads)
+
+
+def best_rate(work, libraries, threads):
     seconds = []
     with library_threads(1), ThreadPoolExecutor(threads) as pool:
-        for library in 3 * ["numpy", "torch", "paceline"]:
+        for library in 3 * libraries:
             began = time.perf_counter()
             list(pool.map(work, threads * [library]))
             seconds.append(time.perf_counter() - began)
@@ -149,9 +171,14 @@ def main():
     if not UPSTREAM[0].exists():
         parser.error(f"the yardstick's baseline is not installed: run {YARDSTICK / 'install-baseline'}")
     peak = peak_rate(cores())
-    print(f"Peak: {peak_rate(1) / 1e9:.0f} GFLOP/s on one core, and {peak / 1e9:.0f} on all {cores()}.\n")
+    print(f"Peak: {peak_rate(1) / 1e9:.0f} GFLOP/s on one core, and {peak / 1e9:.0f} on all {cores()}.")
+    peaks = dict.fromkeys(CASES, peak)
+    if has_bfloat16():
+        peaks |= dict.fromkeys(IN_BFLOAT16, bfloat16_peak_rate(cores()))
+        print(f"In bfloat16, for {' and '.join(IN_BFLOAT16)}: {peaks[IN_BFLOAT16[0]] / 1e9:.0f} GFLOP/s on all.")
+    print()
     for number, name in enumerate(args.cases or CASES):
-        row = measure(name, peak, args.seed, args.upstream)
+        row = measure(name, peaks[name], args.seed, args.upstream)
         if not number:
             print("|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
         print("|", " | ".join(row.values()), "|", flush=True)

@@ -49,7 +49,10 @@ class DataSchedule:
 
 
 class BackgroundWork(Protocol):
-    """Work that goes on after `add` or `update` has returned. It must not change the policy."""
+    """Work that goes on after `add` or `update` has returned. It must not change the policy.
+
+    It is `busy` until it has been waited for. An optional property `running` says whether it still uses a core.
+    """
 
     @property
     def busy(self) -> bool: ...

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import logging
+from collections.abc import Callable
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -103,7 +104,7 @@ class RayCollectors:
     def set_greeting(self, data: bytes) -> None:
         self._greeting = data
 
-    def spare_a_core(self) -> None:
+    def spare_a_core(self, needed: Callable[[], bool]) -> None:
         """Nothing to do: this process sleeps while it waits for Ray's collectors."""
 
     def send(self, data: bytes) -> None:

@@ -1,5 +1,6 @@
 """Serves the players: all ready agents get actions from one pass of the policy, and are then recorded on the tape."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import perf_counter
 
@@ -106,7 +107,7 @@ class Collector:
         recorder = Recorder(setup.spec, self._players, setup.horizon, memory_size, length, setup.number)
         if behavior.key in self.teams:
             recorder.continue_episodes(self.teams[behavior.key].recorder)
-        actor = Actor(policy, setup.rng, torch.device(setup.device))
+        actor = Actor(policy, setup.rng, torch.device(setup.device), bfloat16=setup.bfloat16)
         self.teams[behavior.key] = TeamCollector(behavior, actor, recorder, CameraWatch(behavior), bool(memory_size))
         return self.teams[behavior.key]
 
@@ -123,8 +124,8 @@ class Collector:
     def reset(self) -> None:
         self._pool.reset()
 
-    def spare_a_core(self) -> None:
-        self._pool.spare_a_core()
+    def spare_a_core(self, needed: Callable[[], bool]) -> None:
+        self._pool.spare_a_core(needed)
 
     def measure_memory(self) -> list[PlayerMemory]:
         return self._pool.memory_meter.read()

@@ -45,6 +45,7 @@ class TeamSetup:
     device: str  # to act on
     rng: np.random.Generator
     number: int  # differs between all recorders that feed one learner, so that their episode ids do
+    bfloat16: bool = False  # act in the precision in which the learner computes
 
 
 class TeamTrainer(Protocol):
@@ -126,8 +127,8 @@ class Collectors(Protocol):
 
     def reset(self) -> None: ...
 
-    def spare_a_core(self) -> None:
-        """Called while a learner works in the background, so that waiting for players does not take its core."""
+    def spare_a_core(self, needed: Callable[[], bool]) -> None:
+        """`needed` tells whether a learner is working in the background. Waiting must then not take its core."""
 
     def measure_memory(self) -> list[PlayerMemory]:
         """The players that have been measured since the last call. Call it often: it decides when that is due."""

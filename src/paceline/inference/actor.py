@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from paceline.core.steps import ASKING, Actions, Array, Decisions, Steps
+from paceline.fused.bfloat16.support import has_bfloat16
 from paceline.fused.choice import choose
 from paceline.inference.fused_view import FusedBody, is_fused, joined
 from paceline.inference.onnx_policy import OnnxPolicy
@@ -37,7 +38,12 @@ def snapshot_of(policy: Policy) -> Snapshot:
 
 class Actor:
     def __init__(
-        self, policy: Policy, rng: np.random.Generator, device: torch.device = CPU, deterministic: bool = False
+        self,
+        policy: Policy,
+        rng: np.random.Generator,
+        device: torch.device = CPU,
+        deterministic: bool = False,
+        bfloat16: bool = False,
     ) -> None:
         self.policy = policy = copy.deepcopy(policy).to(device).requires_grad_(False)
         self._device, self._rng = device, rng
@@ -45,7 +51,8 @@ class Actor:
         self._fused: FusedBody | None = None
         if is_fused(policy.body, device):
             weights = self._weights.numpy()  # the gradient is never written, so it takes no memory
-            self._fused = FusedBody(policy.body, policy.head, FlatParameters(weights, np.empty_like(weights)))
+            flat = FlatParameters(weights, np.empty_like(weights), bfloat16=bfloat16 and has_bfloat16())
+            self._fused = FusedBody(policy.body, policy.head, flat)
         self._branches = np.array(policy.spec.branches, np.int64)
         self._modes = policy.squash, deterministic or policy.network.deterministic
         self._noise: Array = np.empty((0, policy.spec.continuous + len(policy.spec.branches)), np.float32)

@@ -1,7 +1,7 @@
 """The selector loop that serves players: it decodes the requests of all ready players together, then answers each."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
 from time import monotonic
@@ -108,10 +108,10 @@ class Pool:
         """Open the ports and launch the players, without waiting for them to connect."""
         self._connections.open()
 
-    def spare_a_core(self) -> None:
-        """Reserve a core for another thread: from now on, busy-wait for players only if a further core is free."""
-        if isinstance(self._transport, SocketTransport):
-            self._transport.polling.allowed &= limits.cores() > self._players + 1
+    def spare_a_core(self, needed: Callable[[], bool]) -> None:
+        """While another thread has `needed` a core, busy-wait for players only if a further core is free."""
+        if isinstance(self._transport, SocketTransport) and limits.cores() <= self._players + 1:
+            self._transport.polling.core_needed = needed
 
     def limit_values(self) -> None:
         """Treat huge observations and rewards as invalid, like NaN. Call it before the first `poll`."""

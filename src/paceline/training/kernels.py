@@ -36,8 +36,8 @@ def for_sensors(spec: Spec, settings: BehaviorSettings, learning: bool) -> list[
     if images and network.vis_encode_type not in ("resnet", "fully_connected"):
         large = rounds and network.vis_encode_type != "match3"
         module = "fused.bfloat16.convolution" if large else "fused.convolution"
-        tasks += [_in(module, "weight_gradient", "image_gradient", "convolve")] * learning
-        tasks += [_in("fused.convolution", "convolve", "transpose_each")]
+        tasks += [_in(module, "weight_gradient", "image_gradient")] * learning
+        tasks += [_in(module, "convolve") + _in("fused.convolution", "transpose_each")]
     inputs = sum(sensor.size for sensor in spec.sensors) + network.hidden_units * (network.num_layers - 1)
     if large or (rounds and network.normalize and inputs * network.hidden_units >= LEAST_WEIGHTS):
         tasks.insert(0, _in("fused.bfloat16.dense", "backward", "forward", "pack_weights"))

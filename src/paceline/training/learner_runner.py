@@ -68,9 +68,12 @@ class LearnerRunner:
         return self._update is not None and not self._update.done()
 
     @property
-    def needs_a_core(self) -> bool:
-        """Whether the learner works while the players play."""
-        return self._thread is not None or self._background_busy
+    def working(self) -> bool:
+        """Whether the learner is using a core just now, in another thread."""
+        background, latest = self._learner.background, self._delayed or self._pending
+        if background is not None and getattr(background, "running", background.busy):
+            return True
+        return bool(latest) and not latest[-1].done()
 
     def submit(self, chunks: list[Tape], update_at: int | None) -> None:
         """Add the chunks, then update if a step is given. An update first waits for the last, which bounds the lag."""

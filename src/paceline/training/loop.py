@@ -208,6 +208,7 @@ class Loop:
             return
         if not self.behaviors:
             self.collectors.game_seconds = 0.0  # the wait for the first record is not the game's time
+            self.collectors.spare_a_core(lambda: any(each.trainer.runner.working for each in self.behaviors.values()))
             self._began = time.perf_counter()
             self._awaited_until = time.monotonic() + settings.env_settings.timeout_wait
         learning_team = self._self_play.learning
@@ -355,8 +356,6 @@ class Loop:
         for behavior_run in self.behaviors.values():
             with self._saving:
                 behavior_run.tracker.watch_clock(now)
-            if behavior_run.trainer.runner.needs_a_core:
-                self.collectors.spare_a_core()
         if self._awaited and now > self._awaited_until:
             self._awaited.clear()
             self._check_done()

@@ -71,7 +71,8 @@ class Trainer:
 
     def team_setup(self) -> TeamSetup:
         policy, rng, number = self.runner.policy_config, self._rng.spawn(1)[0], next(self._recorder_numbers)
-        return TeamSetup(self.runner.spec, policy, self.schedule.horizon, self.acting_device, rng, number)
+        bfloat16 = self.settings.algorithm.bfloat16 and not self.frozen
+        return TeamSetup(self.runner.spec, policy, self.schedule.horizon, self.acting_device, rng, number, bfloat16)
 
     def steps_per_round(self) -> float:
         schedule, recorders = self.schedule, self._recorders()

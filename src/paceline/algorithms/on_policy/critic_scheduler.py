@@ -64,6 +64,10 @@ class CriticScheduler:
     def busy(self) -> bool:
         return bool(self._jobs)
 
+    @property
+    def running(self) -> bool:
+        return bool(self._jobs) and not self._jobs[-1].done()
+
     def run_critic_job(self, job: Job, metrics: Metrics) -> None:
         """Run work of the critic's whose result is not needed before the next update."""
         if not self.asynchronous:

@@ -5,6 +5,8 @@ may share a physical core, and then polling halves the game's speed. The system 
 both ways are timed at intervals.
 """
 
+from collections.abc import Callable
+
 SPIN_SECONDS = 0.003
 REST_ROUNDS = 8  # short waits that must follow a long one before polling is tried again
 BLOCK = 96  # rounds that are timed together
@@ -16,13 +18,14 @@ MARGIN = 0.9  # the other way is adopted if its block takes at most this share o
 class Polling:
     def __init__(self, allowed: bool) -> None:
         self.allowed = allowed
+        self.core_needed: Callable[[], bool] = lambda: False  # by another thread, just now
         self._on, self._rest, self._rounds = True, 0, 0
         self._ended = self._spent = self._before = 0.0  # the last round's end; this block's time, and the last one's
 
     @property
     def seconds(self) -> float:
         """How long to poll in the next wait before sleeping."""
-        return SPIN_SECONDS if self.allowed and self._on and not self._rest else 0.0
+        return SPIN_SECONDS if self.allowed and self._on and not self._rest and not self.core_needed() else 0.0
 
     def record(self, waited: float, now: float) -> None:
         """Record the length of a wait that has just ended."""
