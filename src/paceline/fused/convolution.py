@@ -154,7 +154,7 @@ def _spare_size(pixels: int, terms: int, filters: int) -> int:
 
 
 @inner_kernel
-def load_image(images: Images, row: int, scale: float, image: Matrix) -> None:
+def _load(images: Images, row: int, scale: float, image: Matrix) -> None:
     use_widest_vectors()
     for i in range(image.shape[1]):
         image[0, i] = f32(images[row, i]) * f32(scale)
@@ -205,7 +205,7 @@ def convolve(
 ) -> None:
     size = outputs.shape[1]
     for n in range(len(rows)):
-        load_image(images, rows[n], scale, image)
+        _load(images, rows[n], scale, image)
         output = matrix_at(outputs, n * size, len(corners), size // len(corners))
         multiply(image, corners, patch, len(patch), packed, output, False)
         add_bias_and_leak(outputs, n, biases)
@@ -228,7 +228,7 @@ def weight_gradient(
     """Add to the last two: [patch, filters] and [pixels x filters]. `delta` becomes the gradient before the ReLU."""
     size = outputs.shape[1]
     for n in range(len(rows)):
-        load_image(images, rows[n], scale, image)
+        _load(images, rows[n], scale, image)
         leak_backward(outputs, delta, n, for_biases)
         pack(matrix_at(delta, n * size, len(corners), size // len(corners)), spare)
         multiply(image, patch, corners, len(corners), spare, for_weights, True)

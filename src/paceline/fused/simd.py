@@ -118,12 +118,14 @@ def tile_product(height: int, width: int) -> Any:
     return intrinsic(tile)
 
 
-def _along(builder: Any, size: Any, step: Callable[[Any, int], None]) -> None:
-    """Emit `step(index, width)` for each whole vector of 8 in a run of `size` floats, and then for each float left."""
-    whole = builder.and_(size, size.type(-8))
-    for start, end, width in (size.type(0), whole, 8), (whole, size, 1):
+def _along(builder: Any, size: Any, step: Callable[[Any, int], None], widths: tuple[int, ...] = (8, 1)) -> None:
+    """Emit `step(index, width)` for each whole vector of the first width in a run of `size` floats, and so on."""
+    start = size.type(0)
+    for width in widths:
+        end = builder.and_(size, size.type(-width))
         with cgutils.for_range_slice(builder, start, end, size.type(width)) as (index, _):
             step(index, width)
+        start = end
 
 
 @intrinsic
@@ -167,7 +169,7 @@ def add_scaled(_typing: Any, source: Any, _at: Any, _factor: Any, target: Any, _
             place = vector_at(builder, destination, index, width)
             builder.store(builder.fadd(builder.load(place, align=4), product, flags=["contract"]), place, align=4)
 
-        _along(builder, arguments[5], step)
+        _along(builder, arguments[5], step, (PANEL, 8, 1))
         return context.get_dummy_value()
 
     return types.none(source, types.intp, types.float32, target, types.intp, types.intp), build

@@ -29,6 +29,7 @@ from paceline.nets.normalizer import copied_normalizers
 from paceline.nets.policy import Policy
 
 CHUNKS = 8  # per buffer, so that the normaliser and the statistics keep up with play
+CHUNK_STEPS = 128  # at least, where no normaliser has to keep up, since each chunk has a fixed cost
 CHUNK_SEQUENCES = 32  # a recurrent pass over fewer costs as much
 FEW_ROWS = 64  # in a minibatch
 SLICE_SAMPLES = 8192  # between two checks of the stop flag; a large network checks after every minibatch
@@ -69,6 +70,8 @@ class OnPolicyLearner(Learner):
         size, chunk_steps = options.buffer_size, max(1, options.buffer_size // CHUNKS)
         if settings.network_settings.memory:
             chunk_steps = max(chunk_steps, min(size // 2, CHUNK_SEQUENCES * self._length))
+        if not settings.network_settings.normalize:
+            chunk_steps = max(chunk_steps, min(size // 2, CHUNK_STEPS))
         self.schedule = DataSchedule(settings.time_horizon, chunk_steps, update_steps=size, cut_steps=size)
         blank = blank_tape(policy.spec, size * 3 // 2, policy.body.memory_size)
         self._buffer = Buffer(blank, estimator, self._backend.estimate, self._signals, options.lambd)

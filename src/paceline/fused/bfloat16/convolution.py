@@ -10,14 +10,13 @@ from paceline.fused.bfloat16.product import (
     packed_size,
     product,
 )
-from paceline.fused.bfloat16.tiles import DEPTH, SIDE, TILE
+from paceline.fused.bfloat16.tiles import DEPTH, SIDE, TILE, round_image
 from paceline.fused.convolution import (
     ConvolutionKernels,
     Images,
     add_bias_and_leak,
     add_up_patches,
     leak_backward,
-    load_image,
 )
 from paceline.fused.simd import matrix_at
 
@@ -44,7 +43,7 @@ def convolve(
 ) -> None:
     size, filters = outputs.shape[1], outputs.shape[1] // len(corners)
     for n in range(len(rows)):
-        load_image(images, rows[n], scale, image)
+        round_image(images, rows[n], scale, image)
         for first in range(0, len(corners), PIXELS):
             count = min(PIXELS, len(corners) - first)
             pack_rows(image, corners[first:], patch, (count, len(patch)), spare, False)
@@ -70,7 +69,7 @@ def weight_gradient(
     sums, left = matrix_at(spare, 0, filters, terms), spare[terms * filters :]  # this way no patch is transposed
     right = left[PIXELS // DEPTH * -(-filters // SIDE) * TILE :]
     for n in range(len(rows)):
-        load_image(images, rows[n], scale, image)
+        round_image(images, rows[n], scale, image)
         leak_backward(outputs, delta, n, for_biases)
         for first in range(0, len(corners), PIXELS):
             count = min(PIXELS, len(corners) - first)

@@ -17,8 +17,8 @@ from paceline.fused.llvm import FLOAT, INT, array_of, at_most, broadcast, data_o
 SIDE, DEPTH, TILE = 16, 32, 256  # a tile's rows, its terms, and its words
 RUN = 8  # columns that are given by a table of offsets come in runs of this many neighbours
 
-_BYTE, _LONG = ir.IntType(8), ir.IntType(64)
-_FLOATS, _HALVES = ir.VectorType(FLOAT, SIDE), ir.VectorType(ir.IntType(16), DEPTH)
+_BYTE, _HALF, _LONG = ir.IntType(8), ir.IntType(16), ir.IntType(64)
+_FLOATS, _HALVES, _RUN = ir.VectorType(FLOAT, SIDE), ir.VectorType(_HALF, DEPTH), ir.VectorType(_HALF, RUN)
 _ZEROS, _PAIR = ir.Constant(_FLOATS, None), types.UniTuple(types.intp, 2)
 _CONFIGURATION = bytes([1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[SIDE] * 8, *[0] * 8])  # 8 tiles of 16 x 64 bytes
 
@@ -35,6 +35,10 @@ def _first_lanes(builder: Any, count: Any) -> Any:
 
 def _load_some(builder: Any, place: Any, lanes: Any) -> Any:
     return _call(builder, "masked.load.v16f32.p0v16f32", place, INT(4), lanes, _ZEROS, result=_FLOATS)
+
+
+def _rounded(builder: Any, low: Any, high: Any) -> Any:
+    return _call(builder, "x86.avx512bf16.cvtne2ps2bf16.512", high, low, result=_HALVES)
 
 
 def _tile_row(builder: Any, tile: Any, row: Any) -> Any:
@@ -61,12 +65,36 @@ def release_tiles(_typing: Any) -> Any:
     return types.none(), build
 
 
+@intrinsic
+def round_image(_typing: Any, images: Any, _row: Any, _scale: Any, target: Any) -> Any:
+    """Write images[row] * scale, which has at least 32 values, as bfloat16. It then fits the first-level cache."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        whole, scale = array_of(context, builder, images, arguments[0]), broadcast(builder, arguments[2], SIDE)
+        size, element = cgutils.unpack_tuple(builder, whole.shape)[1], context.get_data_type(images.dtype)
+        source = builder.gep(whole.data, [builder.mul(arguments[1], size)])
+        halves = builder.bitcast(data_of(context, builder, target, arguments[3]), _HALF.as_pointer())
+
+        def read(at: Any) -> Any:
+            place = builder.bitcast(builder.gep(source, [at]), ir.VectorType(element, SIDE).as_pointer())
+            values = builder.load(place, align=1)
+            return builder.fmul(values if element == FLOAT else builder.uitofp(values, _FLOATS), scale)
+
+        with cgutils.for_range_slice(builder, _LONG(0), size, _LONG(DEPTH)) as (index, _):
+            at = at_most(builder, index, builder.sub(size, _LONG(DEPTH)))
+            place = builder.bitcast(builder.gep(halves, [at]), _HALVES.as_pointer())
+            builder.store(_rounded(builder, read(at), read(builder.add(at, _LONG(SIDE)))), place, align=2)
+        return context.get_dummy_value()
+
+    return types.none(images, types.intp, types.float32, target), build
+
+
 def _rounding(down: bool) -> Any:
     """Make `round(source, rows, columns, shape, corner, target, at)`, which writes one tile to `target`.
 
     Its words pair neighbouring rows if `down`, and otherwise neighbouring columns. They come from the matrix of this
     `shape` whose [i, j] is source.flat[rows[i] + columns[j]], starting at `corner`, with zeros beyond its edges. `rows`
-    is a table of offsets or a stride, and `columns` a table or 1.
+    is a table of offsets or a stride. `columns` is 1, or a table for a source that `round_image` has written.
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -77,6 +105,9 @@ def _rounding(down: bool) -> Any:
         source, target = (data_of(context, builder, kinds[i], arguments[i]) for i in (0, 5))
         tile, last = builder.gep(target, [arguments[6]]), builder.sub(height, _LONG(1))
 
+        is_image = isinstance(kinds[2], types.Array)
+        source = builder.bitcast(source, _HALF.as_pointer()) if is_image else source
+
         def offset(which: int, index: Any) -> Any:
             if isinstance(kinds[which], types.Array):
                 return builder.load(builder.gep(data_of(context, builder, kinds[which], arguments[which]), [index]))
@@ -85,7 +116,7 @@ def _rounding(down: bool) -> Any:
         def reader(column: Any) -> Callable[[Any], Any]:
             """A function from a row's number to its 16 values from this column on."""
             lanes, halves = _first_lanes(builder, builder.sub(width, column)), []
-            if isinstance(kinds[2], types.Array):
+            if is_image:
                 starts = column, builder.add(column, _LONG(RUN))
                 halves = [offset(2, at_most(builder, each, builder.sub(width, _LONG(RUN)))) for each in starts]
 
@@ -93,8 +124,9 @@ def _rounding(down: bool) -> Any:
                 start = builder.gep(source, [offset(1, row)])
                 if not halves:
                     return _load_some(builder, vector_at(builder, start, column, SIDE), lanes)
-                runs = (builder.load(vector_at(builder, start, each, RUN), align=4) for each in halves)
-                return builder.select(lanes, shuffle(builder, next(runs), next(runs), list(range(SIDE))), _ZEROS)
+                places = (builder.bitcast(builder.gep(start, [each]), _RUN.as_pointer()) for each in halves)
+                both = shuffle(builder, *(builder.load(each, align=2) for each in places), list(range(SIDE)))
+                return builder.select(lanes, both, both.type(None))
 
             return read
 
@@ -104,8 +136,8 @@ def _rounding(down: bool) -> Any:
         with cgutils.for_range(builder, filled) as loop:
             row = builder.add(top, builder.mul(loop.index, _LONG(1 + down)))
             low, high = first(row), second(at_most(builder, builder.add(row, _LONG(1)), last) if down else row)
-            high = builder.select(builder.icmp_signed("<", row, last), high, _ZEROS) if down else high
-            rounded = _call(builder, "x86.avx512bf16.cvtne2ps2bf16.512", high, low, result=_HALVES)
+            high = builder.select(builder.icmp_signed("<", row, last), high, high.type(None)) if down else high
+            rounded = shuffle(builder, low, high, list(range(DEPTH))) if is_image else _rounded(builder, low, high)
             if down:
                 rounded = shuffle(builder, rounded, rounded, [i // 2 + SIDE * (i % 2) for i in range(DEPTH)])
             builder.store(builder.bitcast(rounded, _FLOATS), _tile_row(builder, tile, loop.index), align=4)
