@@ -29,7 +29,7 @@ from race import ROOT, SHARED
 
 import paceline
 
-TURNS, TURN_SECONDS = 40, 1.5  # with the page running, and as many with it frozen
+TURNS, TURN_SECONDS = 36, 3.0  # with the page running, and as many with it frozen
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 
 
