@@ -251,6 +251,15 @@ def test_all_of_a_trainers_networks_follow_a_change(tmp_path, caplog, trainer):
     assert handover.teacher is None
 
 
+def test_a_new_reward_signal_leaves_the_critics_other_values_as_they_are(tmp_path):
+    chunk = random_chunk(vector(3), [60])
+    old, state = state_of(vector(3), chunk, **SMALL)
+    handover = started(vector(3), state, tmp_path, **SMALL | {"reward_signals": {"extrinsic": {}, "rnd": {}}})
+    assert handover.teacher is None
+    assert handover.catch_up.holds == 3
+    torch.testing.assert_close(state_values(handover.learner, chunk)[::2], state_values(old, chunk))
+
+
 def test_an_unchanged_agent_starts_without_a_word_or_a_delay(tmp_path, caplog):
     _, state = state_of(vector(3), random_chunk(vector(3), [60]), **SMALL)
     assert started(vector(3), state, tmp_path, **SMALL).catch_up is None

@@ -1,5 +1,6 @@
 """A critic that works on while the players play."""
 
+import time
 from threading import Event
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import torch
 from records import random_chunk
 
+from paceline.algorithms.common.metrics import Metrics
 from paceline.algorithms.common.threads import library_threads
 from paceline.algorithms.factory import make_learner
 from paceline.algorithms.on_policy import learner as on_policy
@@ -161,3 +163,13 @@ def test_a_failure_in_the_second_thread_reaches_the_caller():
     runner.submit([chunk_for(learner)], None)
     with pytest.raises(ZeroDivisionError):
         runner.wait()
+
+
+def test_the_critic_needs_a_core_only_until_its_job_ends():
+    (learner, runner), may_end = working("large"), Event()
+    learner.background.run_critic_job(lambda _: may_end.wait(), Metrics())
+    assert runner.working
+    may_end.set()
+    while runner.working:
+        time.sleep(0.01)
+    assert learner.background.busy  # since nothing has waited for it yet

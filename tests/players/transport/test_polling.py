@@ -27,3 +27,9 @@ def test_a_long_wait_or_a_lack_of_cores_stops_polling():
         chooser.record(waited, 0)
         seen.append(chooser.seconds)
     assert seen == [0] * REST_ROUNDS + [SPIN_SECONDS]
+
+
+def test_polling_stops_only_while_another_thread_needs_the_core():
+    chooser = Polling(True)
+    chooser.core_needed = iter([True, False]).__next__
+    assert [chooser.seconds, chooser.seconds] == [0, SPIN_SECONDS]

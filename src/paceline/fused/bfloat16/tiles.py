@@ -125,7 +125,8 @@ def _rounding(down: bool) -> Any:
                 if not halves:
                     return _load_some(builder, vector_at(builder, start, column, SIDE), lanes)
                 places = (builder.bitcast(builder.gep(start, [each]), _RUN.as_pointer()) for each in halves)
-                both = shuffle(builder, *(builder.load(each, align=2) for each in places), list(range(SIDE)))
+                low, high = (builder.load(each, align=2) for each in places)
+                both = shuffle(builder, low, high, list(range(SIDE)))
                 return builder.select(lanes, both, both.type(None))
 
             return read

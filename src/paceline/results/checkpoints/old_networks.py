@@ -76,6 +76,7 @@ class Carried:
     """What became of one of a learner's modules."""
 
     whole: bool = True  # it computes what it did
+    new_signals: bool = False  # but some of its value heads are untrained
     # Critics that could not keep their function, each with the old one, adapted to the new agent, to distil from.
     critics: list[tuple[Critic, Critic]] = field(default_factory=list)
 
@@ -90,7 +91,7 @@ def carry(module: nn.Module, tensors: Tensors, mapping: SpecMap, sample: Sample,
                 grown = _critic_like(module, tensors, mapping.new, module.body.extra, module.outputs)
                 result.critics += [(grown, module)] * transfer(old, grown, mapping, sample)
         elif not isinstance(module, Body):
-            result.whole &= set(module.signals) <= set(signals_in(tensors))
+            result.new_signals |= not set(module.signals) <= set(signals_in(tensors))
         return result
     for name, part in parts_of(module).items():
         stored = tensors.get(name)

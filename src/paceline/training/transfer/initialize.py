@@ -54,11 +54,11 @@ def initialize(
 
     same_trainer = trainer_type_of(state) == settings.trainer_type and unfinished_critic(state) is None
     critics, others = _carry_modules(learner, state, same_trainer, mapping, sample)
-    critics.whole &= set(policy.config.value_heads) <= set(old.config.value_heads)
+    critics.new_signals |= not set(policy.config.value_heads) <= set(old.config.value_heads)
     if not transfer(old, policy, mapping, sample):
         handover.teacher = _teacher(old, policy, mapping, sample)
     if policy.value_head is not None:
-        critics.whole &= handover.teacher is None and unfinished_critic(state) is None
+        critics.whole &= old.value_head is not None and handover.teacher is None and unfinished_critic(state) is None
     if (mapping.choices == NEW).any():
         handover.choices = mapping.choices
         if sample:
@@ -82,10 +82,9 @@ def initialize(
     added = {index: np.flatnonzero(mapping.sensors[index].values == NEW).tolist() for index in continued}
     handover.new_values = NewValues(policy, added) if any(added.values()) else None
     same_agent = declared.same_sensors and declared.same_actions
-    if changed := not (same_agent and critics.whole and _size(old) == _size(policy) and handover.teacher is None):
-        handover.catch_up = CatchUp(
-            policy, *(SHORT_CATCH_UP if critics.whole and handover.teacher is None else LONG_CATCH_UP)
-        )
+    copied = critics.whole and not critics.new_signals and handover.teacher is None
+    if changed := not (same_agent and copied and _size(old) == _size(policy)):
+        handover.catch_up = CatchUp(policy, *(SHORT_CATCH_UP if copied else LONG_CATCH_UP))
         learner.take_over(ours.get("counters", {}) if same_trainer else {})
         if not lessons and (not same_trainer or ours.get("policy_only")):
             learner.start_new_critic()
