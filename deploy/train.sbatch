@@ -12,9 +12,10 @@ set -u
 
 # The trainer saves and exports on SIGTERM. Slurm sends USR1 before the limit, and TERM to cancel or preempt.
 requeue=no
+stopping=no
 trainer=
-trap 'requeue=yes; kill -TERM $trainer' USR1
-trap 'kill -TERM $trainer' TERM
+trap 'requeue=yes; stopping=yes; kill -TERM $trainer' USR1
+trap 'stopping=yes; kill -TERM $trainer' TERM
 
 # A job that starts again must not replace what it has trained.
 words=()
@@ -24,6 +25,7 @@ done
 
 paceline train --auto-resume "${words[@]}" &
 trainer=$!
+[[ $stopping == no ]] || kill -TERM $trainer # the signal came before the trainer's id was known
 while kill -0 $trainer 2>/dev/null; do
     wait $trainer # returns early at each signal
 done

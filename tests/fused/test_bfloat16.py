@@ -84,7 +84,7 @@ def test_outputs_and_gradients_are_autograds_to_the_precision_of_bfloat16(sensor
     monkeypatch.setattr(shards, "THREAD_COST", 1)
     ours, expected = results(sensors, settings)
     assert 1e-4 < largest_error(ours, expected) < 0.03
-    assert largest_error(results(sensors, settings, threads=5)[0], ours) < 1e-5
+    assert largest_error(results(sensors, settings, threads=5)[0], ours) < 1e-4  # the order of float32 sums
 
 
 @pytest.mark.parametrize("why", ["raw observations", "a small network", "turned off"])
