@@ -30,7 +30,7 @@ class Algorithm:
     # Without one, a config cannot give `auto` for a key.
     choose: str | None = None
     without_config: Mapping[str, Any] = field(default_factory=dict)  # more defaults, for `--trainer` with no config
-    bfloat16: bool = False  # its learner asks `FusedNetwork` for bfloat16, so those kernels are compiled in advance
+    bfloat16: bool = False  # its learner asks `FusedNetwork` for bfloat16, so acting uses those kernels too
 
 
 _PPO: dict[str, Any] = {

@@ -10,7 +10,7 @@ from paceline.fused.bfloat16.product import (
     packed_size,
     product,
 )
-from paceline.fused.bfloat16.tiles import DEPTH, SIDE, TILE, round_image
+from paceline.fused.bfloat16.tiles import round_image
 from paceline.fused.convolution import (
     ConvolutionKernels,
     Images,
@@ -67,7 +67,7 @@ def weight_gradient(
 ) -> None:
     size, (terms, filters) = outputs.shape[1], for_weights.shape
     sums, left = matrix_at(spare, 0, filters, terms), spare[terms * filters :]  # this way no patch is transposed
-    right = left[PIXELS // DEPTH * -(-filters // SIDE) * TILE :]
+    right = left[packed_size(PIXELS, filters) :]
     for n in range(len(rows)):
         round_image(images, rows[n], scale, image)
         leak_backward(outputs, delta, n, for_biases)

@@ -2,7 +2,6 @@
 
 from paceline.core.jit import Matrix, in_place_kernel
 from paceline.fused.bfloat16.product import pack, pack_transposed, packed_size, product, transposed_product
-from paceline.fused.bfloat16.tiles import DEPTH, SIDE, TILE
 from paceline.fused.dense import (
     INPUTS,
     OUTPUTS,
@@ -55,7 +54,7 @@ def backward(stack: Stack, inputs: Matrix, delta: Matrix, for_inputs: Matrix, le
         earlier = below if depth else for_inputs
         if len(earlier):
             pack(matrix_at(stack.weights, start, width, fan_in), stack.spare)
-        spare = stack.spare[-(-width // DEPTH) * -(-fan_in // SIDE) * TILE :]
+        spare = stack.spare[packed_size(width, fan_in) :]
         for first in range(0, max(rows, 1), BACKWARD_ROWS):
             count = min(BACKWARD_ROWS, rows - first)
             block = matrix_at(delta, first * width, count, width)

@@ -5,6 +5,8 @@ A packed operand has a strip of tiles for each 16 rows of a left one, or for eac
 
 from typing import TypeAlias
 
+from numba.extending import register_jitable
+
 from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel, inner_kernel
 from paceline.fused.bfloat16.tiles import (
     DEPTH,
@@ -26,6 +28,9 @@ def packed_size(terms: int, count: int) -> int:
     return -(-terms // DEPTH) * -(-count // SIDE) * TILE
 
 
+register_jitable(packed_size)  # so that kernels can call it too
+
+
 @inner_kernel
 def pack_rows(
     source: Matrix, rows: Offsets, columns: Offsets, shape: tuple[int, int], packed: Vector, right: bool
@@ -45,7 +50,7 @@ def pack_columns(
     source: Matrix, rows: Offsets, columns: Offsets, shape: tuple[int, int], packed: Vector, right: bool
 ) -> None:
     """Pack a matrix whose columns hold the terms of each sum: a `right` operand, or the transpose of a left one."""
-    strip = -(-shape[0] // DEPTH) * TILE
+    strip = packed_size(shape[0], SIDE)
     for top in range(0, shape[0], DEPTH):
         for left in range(0, shape[1], SIDE):
             at = left // SIDE * strip + top // DEPTH * TILE
@@ -85,7 +90,7 @@ def product(left: Matrix, packed: Vector, out: Matrix, spare: Vector) -> None:
 @in_place_kernel
 def transposed_product(left: Matrix, right: Matrix, out: Matrix, spare: Vector, add: bool) -> None:
     """out = left.T @ right, or with `add`, +=. `spare` has space to pack both."""
-    other = spare[-(-len(left) // DEPTH) * -(-left.shape[1] // SIDE) * TILE :]
+    other = spare[packed_size(len(left), left.shape[1]) :]
     pack_columns(left, left.shape[1], 1, left.shape, spare, False)
     pack(right, other)
     multiply(spare, other, len(left), out, add)

@@ -66,17 +66,17 @@ def initialize(
                 torch.from_numpy(each).to(handover.policy.head.bias.device) for each in for_new_agent(sample, mapping)
             ]
             set_new_choices(handover.policy, mapping.choices, handover.policy.body(seen)[0].detach())
-    lessons = None
+    for_critics = None
     if handover.teacher is not None or not critics.whole:
         teaching_rng = rng.spawn(1)[0]
         if critics.critics:
-            lessons = CriticTeaching(learner, critics.critics, teaching_rng)
+            for_critics = CriticTeaching(learner, critics.critics, teaching_rng)
         elif not critics.whole:
             values = old_critic(state, old, handover.policy, mapping, sample)
-            lessons = _from_state_values(learner, values, teaching_rng)
-        if lessons or handover.teacher is not None:
+            for_critics = _from_state_values(learner, values, teaching_rng)
+        if for_critics or handover.teacher is not None:
             handover.teacher = handover.policy
-            handover.teaching = Teaching(handover.teacher, policy, lessons, settings.max_steps, teaching_rng)
+            handover.teaching = Teaching(handover.teacher, policy, for_critics, settings.max_steps, teaching_rng)
 
     continued = {index for index, normalizer in normalizers(policy) if normalizer.count > 1}
     added = {index: np.flatnonzero(mapping.sensors[index].values == NEW).tolist() for index in continued}
@@ -86,7 +86,7 @@ def initialize(
     if changed := not (same_agent and copied and _size(old) == _size(policy)):
         handover.catch_up = CatchUp(policy, *(SHORT_CATCH_UP if copied else LONG_CATCH_UP))
         learner.take_over(ours.get("counters", {}) if same_trainer else {})
-        if not lessons and (not same_trainer or ours.get("policy_only")):
+        if not for_critics and (not same_trainer or ours.get("policy_only")):
             learner.start_new_critic()
 
     lines = [*_agent_lines(declared, old, sample, guessed), *_constant_lines(declared, mapping)]
