@@ -9,7 +9,7 @@ from paceline.core.steps import Array
 
 BIN_SHARE, MIN_BIN_STEPS, MIN_BIN_SCORES = 0.05, 1000, 4  # a bin spans at least that share of the steps before it
 SMOOTHING = 3  # bins in one point of the curve
-PATIENCE = 2.3  # the run ends once it is this many times as long as it took to come near its best score
+PATIENCE = 2.4  # the run ends once it is this many times as long as it took to come near its best score
 UNPAID_PATIENCE = 10.0  # while the best score is not above 0: the agent may only have learned to avoid penalties
 NEAR = 0.03  # of the whole rise
 CLEAR_RISE = 6.0  # standard errors
@@ -43,7 +43,7 @@ class Plateau:
         if len(self.bins) < 3 * SMOOTHING:
             return ""
         steps, counts, means, variances = np.lib.stride_tricks.sliding_window_view(np.array(self.bins).T, SMOOTHING, 1)
-        curve, reached_at = means.mean(axis=1), steps[:, 1] - self.origin
+        curve, reached_at = means.mean(axis=1), steps[:, 0] - self.origin
         errors = np.sqrt((variances / counts).sum(axis=1)) / SMOOTHING + self.rated * ELO_ERROR
         best = int(curve.argmax())
         worst = int(curve[: best + 1].argmin())

@@ -26,6 +26,7 @@ from paceline.fused.auto import LIMIT_WEIGHT, MEAN_LIMIT, Taken, policy_gradient
 from paceline.inference.actor import CPU, snapshot_of
 from paceline.nets.distribution import Distribution
 from paceline.nets.flat import Adam
+from paceline.nets.normalizer import normalizers
 from paceline.nets.soap import Soap
 
 HYBRID = CASES["hybrid"][0]
@@ -186,6 +187,21 @@ def test_learning_pauses_while_no_reward_changes():
         learner.update(0, Metrics(), Event())
         moved.append(bool((snapshot_of(learner.policy).weights != before).any()))
     assert moved == [True, True, False, True]  # the window holds about 1,700 steps
+
+
+@pytest.mark.parametrize(("events", "follows"), [([500, 500, 10, 0, 0, 500], "yynnny"), ([0, 0, 1, 0], "yyyy")])
+def test_the_normalizers_stand_still_in_a_lull_since_nothing_would_correct_the_policy(events, follows):
+    settings = choose(BehaviorSettings.model_validate({"trainer_type": "auto"}), HYBRID, Scene())
+    learner, followed = make_learner(HYBRID, settings, CPU, np.random.default_rng(0), 1), ""
+    _, normalizer = normalizers(learner.policy)[0]
+    for count in events:
+        before, chunk = int(normalizer.count), random_chunk(HYBRID, [16] * 64)
+        chunk.log_probs[:], chunk.endings[:], chunk.group_rewards[:], chunk.rewards[:] = -1, 0, 0, 0.1
+        chunk.rewards[1 : count + 1] = -1 - np.arange(count)
+        learner.add(chunk, Metrics())
+        learner.update(0, Metrics(), Event())
+        followed += "y" if normalizer.count > before else "n"
+    assert followed == follows
 
 
 def test_rare_rewards_do_not_pause_learning():

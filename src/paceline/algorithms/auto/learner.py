@@ -64,6 +64,7 @@ class AutoLearner(Learner):
         register(self, *self._signals, self._cloning)
 
         self._scales = {signal.name: ReturnScale() for signal in self._signals}
+        self._only_extrinsic = list(self._scales) == ["extrinsic"]
         self._rate, self._seen, self._sums = float(options.learning_rate), rules.Experience(), EpisodeSums()
         self._advantage_scale, self._cloned_at = AdvantageScale(), -CLONING_STEPS
         self._influence = Influence(context.spec)
@@ -85,7 +86,7 @@ class AutoLearner(Learner):
         self._parts = latest([*self._parts, self._new_part(metrics)], self._plan.window_steps)
         anchors = self._anchors.sample() if self._anchors else ()
         window = Window(self._parts, self.policy.network.sequence_length, anchors)
-        if not (self._seen.is_quiet(self._plan.window_steps) and list(self._scales) == ["extrinsic"]):
+        if not self._is_paused():
             with self._device_memory.holding(window.tape.observations) as window.tape.observations:
                 self._learn(window, metrics, stop)
         new = self._rng.permutation(window.new_steps)
@@ -127,15 +128,19 @@ class AutoLearner(Learner):
         steps = self._plan.update_steps
         self.schedule = DataSchedule(self._horizon, steps, steps - 1, cut_steps=NO_STEP_LIMIT, max_lag=1)
 
+    def _is_paused(self) -> bool:
+        return self._only_extrinsic and self._seen.is_quiet(self._plan.window_steps)
+
     def _new_part(self, metrics: Metrics) -> Part:
         tape, self._chunks = joined(self._chunks), []
         steps, rewards = tape.steps, np.zeros((len(tape), len(self._signals)), np.float32)
-        update_normalizers_from(tape, self.policy, self._critic_module)
+        lull = self._seen.add(tape, (tape.rewards + tape.group_rewards)[tape.next[steps]])
+        if not (self._is_paused() or (lull and self._only_extrinsic)):  # new statistics would change the policy too
+            update_normalizers_from(tape, self.policy, self._critic_module)
         for index, signal in enumerate(self._signals):
             signal.add(tape)
             rewards[steps, index] = signal.rewards(tape, steps).cpu().numpy()
             self._sums.add(signal.name, tape, rewards[steps, index], metrics)
-        self._seen.add(tape, (tape.rewards + tape.group_rewards)[tape.next[steps]])
         self._influence.add(tape, self._seen.done > 0)
         if self._anchors:
             self._anchors.add(tape)

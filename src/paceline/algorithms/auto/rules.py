@@ -35,6 +35,7 @@ SIGMA_BETA, CHOICE_BETA = 0.0075, 0.015
 HORIZONS = 100, 200  # 1 / (1 - gamma)
 CHOICE_HORIZON, EPISODE_SHARE = 333, 1 / 3  # at most, for discrete actions in episodes that only their limit ends
 USUAL_GAPS = 8  # between two events: after this many without one, learning pauses
+LULL_SHARE, LULL_EVENTS = 0.25, 2  # a lull has that share of the usual events, where at least so many are usual
 LAMBD, SHORT_LAMBD = 0.95, 0.88
 IMMEDIATE = 0.5, 0.5  # gamma and lambda, where actions have no lasting effect
 
@@ -63,14 +64,16 @@ class Experience:
         """Whether events have stopped coming, as they do once no agent fails any more."""
         return self.events > 0 and self.uneventful >= max(window_steps, USUAL_GAPS * self.steps / self.events)
 
-    def add(self, chunk: Tape, rewards: Array) -> None:
-        """`rewards` are the game's, for the chunk's steps."""
+    def add(self, chunk: Tape, rewards: Array) -> bool:
+        """`rewards` are the game's, for the chunk's steps. Returns whether the chunk is a lull in the events."""
         endings, before = chunk.endings[chunk.next[chunk.steps]], self.events
+        usual = before * len(endings) / max(1, self.steps)
         self.steps += len(endings)
         self.interrupted += int(np.count_nonzero(endings == INTERRUPTED))
         self.done += int(np.count_nonzero((endings != ASKING) & (endings != INTERRUPTED)))
         self.changes += int(np.count_nonzero(np.diff(rewards)))
         self.uneventful = self.uneventful + len(endings) if self.events == before else 0
+        return usual >= LULL_EVENTS and self.events - before <= LULL_SHARE * usual
 
 
 @dataclass(frozen=True)
