@@ -7,6 +7,7 @@ import numpy as np
 
 from paceline.core.jit import Choices, Indices, Mask, Matrix, Vector, in_place_kernel, inner_kernel, kernel
 from paceline.core.steps import Array
+from paceline.fused.adam import Moments, adam_step
 from paceline.fused.choice import HALF_LOG_TAU, TINY, softmax
 from paceline.fused.dense import Stack, backward, forward, normalize, outputs_of, pack_weights
 from paceline.fused.maths import f32
@@ -226,3 +227,25 @@ def follow(target: Vector, weights: Vector, tau: float) -> None:
     """Move the target network toward V, whose weights come first."""
     for i in range(len(target)):
         target[i] += f32(tau) * (weights[i] - target[i])
+
+
+@kernel
+def fit(
+    adams: tuple[Moments, Moments, Moments],
+    stacks: tuple[Stack, Stack, Stack, Stack, Stack],
+    branches: Indices,
+    entropy_targets: Vector,
+    scaling: Matrix,
+    data: Transitions,
+    batch_size: int,
+    learning_rate: float,
+    tau: float,
+    losses: Vector,
+) -> None:
+    """Take a gradient step for each minibatch of `data`. `adams` are the policy's, the critics' and the entropy's."""
+    constants = adams[2].weights, branches, entropy_targets, scaling, data
+    for first in range(0, len(data.observations), batch_size):
+        gradients(stacks, *constants, first, first + batch_size, batch_size, adams[2].gradient, losses)
+        for adam in adams:
+            adam_step(adam, learning_rate)
+        follow(stacks[4].weights, adams[1].weights, tau)

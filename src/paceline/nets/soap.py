@@ -11,6 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from paceline.fused.adam import adam_step
+from paceline.fused.bfloat16 import product as rounded
+from paceline.fused.bfloat16.support import MANY_INPUTS, has_bfloat16
+from paceline.fused.product import aligned
 from paceline.nets.flat import Adam
 
 MAX_INPUTS = 520  # a layer with more gets plain Adam, since rotating would cost several times what the layer does
@@ -33,6 +36,51 @@ class _Layer:
     basis: Tensor  # its eigenvectors
 
 
+class _Products:
+    """The large products of one layer's step."""
+
+    def __init__(self, layer: _Layer) -> None:
+        self._layer = layer
+
+    def refresh(self) -> None:
+        """Call after the basis has changed."""
+
+    def measure(self, gradient: Tensor) -> None:
+        self._layer.covariance.addmm_(gradient.T, gradient)
+
+    def rotate(self, gradient: Tensor) -> None:
+        torch.mm(gradient, self._layer.basis, out=self._layer.rotated_gradient)
+
+    def change(self) -> Tensor:
+        return self._layer.rotated_change @ self._layer.basis.T
+
+
+class _RoundedProducts:
+    """`_Products` on the processor's matrix unit, in bfloat16."""
+
+    def __init__(self, layer: _Layer) -> None:
+        outputs, columns = layer.mean.shape
+        self._basis, self._covariance = layer.basis.numpy(), layer.covariance.numpy()
+        self._gradient, self._change = layer.rotated_gradient.numpy(), layer.rotated_change.numpy()
+        self._there, self._back = (aligned(rounded.packed_size(columns, columns)) for _ in range(2))
+        self._spare = aligned(max(2 * rounded.packed_size(outputs, columns), rounded.packed_size(columns, outputs)))
+        self._result = torch.empty_like(layer.mean)
+
+    def refresh(self) -> None:
+        rounded.pack(self._basis, self._there)
+        rounded.pack_transposed(self._basis, self._back)
+
+    def measure(self, gradient: Tensor) -> None:
+        rounded.transposed_product(gradient.numpy(), gradient.numpy(), self._covariance, self._spare, True)
+
+    def rotate(self, gradient: Tensor) -> None:
+        rounded.product(gradient.numpy(), self._there, self._gradient, self._spare)
+
+    def change(self) -> Tensor:
+        rounded.product(self._change, self._back, self._result.numpy(), self._spare)
+        return self._result
+
+
 class Soap(Adam):
     """Other parameters get plain Adam. `rates` multiplies the step of each weight. A step overwrites `gradient`."""
 
@@ -49,6 +97,12 @@ class Soap(Adam):
         sizes = [2 * (weight[0].numel() + 1) ** 2 for weight in weights]
         self._bases = self.weights.new_zeros(sum(sizes))
         self._layers = list(map(self._layer, weights, self._bases.split_with_sizes(sizes)))
+        rounds = self.weights.is_cpu and has_bfloat16()
+        self._products = [
+            (_RoundedProducts if rounds and len(layer.basis) > MANY_INPUTS else _Products)(layer)
+            for layer in self._layers
+        ]
+        self._last_count = -1
         self._moments = self.arrays()._replace(weights=self._change.numpy()) if self.weights.is_cpu else None
 
     def rates_of(self, parameter: Tensor) -> Tensor:
@@ -58,20 +112,23 @@ class Soap(Adam):
         count = int(self.count) + 1
         young = count < ROTATE_EVERY  # then the basis is renewed at each power of two
         rotates = count >= MEASURE_EVERY and count.bit_count() == 1 if young else count % ROTATE_EVERY == 0
-        for layer in self._layers:
+        restored, self._last_count = count != self._last_count + 1, count  # from a checkpoint, or by a rollback
+        for layer, products in zip(self._layers, self._products, strict=True):
             gradient = torch.cat(layer.gradient, 1)
             if young or count % MEASURE_EVERY == 0:
-                layer.covariance.addmm_(gradient.T, gradient)
+                products.measure(gradient)
             if rotates:
                 _rotate(layer)
-            torch.mm(gradient, layer.basis, out=layer.rotated_gradient)
+            if rotates or restored:
+                products.refresh()
+            products.rotate(gradient)
         self._change.zero_()
         if self._moments:
             adam_step(self._moments, learning_rate)
         else:
             self.step_on_device(learning_rate, self._change)
-        for layer in self._layers:
-            change = layer.rotated_change @ layer.basis.T
+        for layer, products in zip(self._layers, self._products, strict=True):
+            change = products.change()
             torch.split_with_sizes_copy(change, [change.shape[1] - 1, 1], 1, out=layer.change)
         self.weights.addcmul_(self._change, self.rates)
 

@@ -75,6 +75,10 @@ class LearnerRunner:
             return True
         return bool(latest) and not latest[-1].done()
 
+    @property
+    def adds_in_background(self) -> bool:
+        return self._thread is None and self._background_busy
+
     def submit(self, chunks: list[Tape], update_at: int | None) -> None:
         """Add the chunks, then update if a step is given. An update first waits for the last, which bounds the lag."""
         if self._thread is None or self._handover.teacher is not None:  # a teacher's chunks must not be left queued

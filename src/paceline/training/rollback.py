@@ -14,20 +14,26 @@ KEEP_SECONDS = 0.05  # of work between copies; a copy after each of SAC's short 
 
 class Rollback:
     def __init__(self, learner: Trainable) -> None:
-        self._optimizers, modules = list(learner.optimizers.values()), learner.modules.values()
-        flats = [adam.weights for adam in self._optimizers if isinstance(adam, Adam)]
-        covered = {flat.untyped_storage().data_ptr() for flat in flats}
+        optimizers, modules = learner.optimizers.values(), learner.modules.values()
+        own = [adam for adam in optimizers if isinstance(adam, Adam)]  # their tensors last, so they are copied in place
+        self._optimizers = [optimizer for optimizer in optimizers if not isinstance(optimizer, Adam)]
+        covered = {adam.weights.untyped_storage().data_ptr() for adam in own}
         parameters = [parameter.detach() for module in modules for parameter in module.parameters()]
-        self._weights = flats + [tensor for tensor in parameters if tensor.untyped_storage().data_ptr() not in covered]
         self._buffers = [buffer for module in modules for buffer in module.buffers()]
+        self._tensors = [
+            *self._buffers,
+            *(tensor for adam in own for tensor in (adam.weights, *adam.state_dict().values())),
+            *(tensor for tensor in parameters if tensor.untyped_storage().data_ptr() not in covered),
+        ]
+        self._kept = [torch.empty_like(tensor) for tensor in self._tensors]
         self._keep()
         self._unkept_seconds = KEEP_SECONDS
 
     def check(self, updated: bool, seconds: float) -> bool:
         """Call after each `add` or `update`, with the time that it took. Returns False if it had to be undone."""
         moments = [optimizer.state_dict() for optimizer in self._optimizers] if updated else []
-        if not _finite([*self._buffers, *self._weights, *_tensors(moments)] if updated else self._buffers):
-            torch._foreach_copy_(self._buffers + self._weights, self._kept)
+        if not _finite([*self._tensors, *_tensors(moments)] if updated else self._buffers):
+            torch._foreach_copy_(self._tensors, self._kept)
             for optimizer, state in zip(self._optimizers, self._kept_moments, strict=True):
                 optimizer.load_state_dict(copy.deepcopy(state))  # torch.optim would adopt the tensors themselves
             return False
@@ -38,7 +44,7 @@ class Rollback:
         return True
 
     def _keep(self) -> None:
-        self._kept = [tensor.clone() for tensor in self._buffers + self._weights]
+        torch._foreach_copy_(self._kept, self._tensors)
         self._kept_moments = [copy.deepcopy(optimizer.state_dict()) for optimizer in self._optimizers]
 
 

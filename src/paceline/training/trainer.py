@@ -113,13 +113,16 @@ class Trainer:
         began = perf_counter()
         self._buffered = 0 if update else self._buffered + sum(recorder.padded_steps for recorder in recorders)
         chunks = [recorder.take() for recorder in recorders]
+        early = learn and update and self.runner.adds_in_background  # the update waits for that, so it starts first
+        if early:
+            self.runner.submit(chunks, None)
         for chunk in chunks:
             self._observers.on_chunk(self.name, self.step, chunk)
         if learn:
             if update and self.settings.threaded:
                 self._statistics.add(self.name, "Policy/Lag", [self._stale_exchanges / max(1, self._exchanges)])
                 self._exchanges = self._stale_exchanges = 0
-            self.runner.submit(chunks, self.step if update else None)
+            self.runner.submit([] if early else chunks, self.step if update else None)
         self.counters.blocking_seconds += perf_counter() - began
 
     def wait(self) -> None:

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from paceline.core.errors import ProtocolError
-from paceline.core.jit import kernel
+from paceline.core.jit import inner_kernel, kernel
 from paceline.core.spec import Sensor
 from paceline.core.steps import Array
 from paceline.wire.png import File, split_files
@@ -70,40 +70,44 @@ def _decode_with_pillow(file: File, planes: Array) -> None:
     planes[:] = np.atleast_3d(pixels).transpose(2, 0, 1)[: len(planes)]
 
 
+@inner_kernel
+def _paeth(left: int, up: int, corner: int) -> int:
+    to_left, to_up, to_corner = abs(up - corner), abs(left - corner), abs(left + up - 2 * corner)
+    return left if to_left <= min(to_up, to_corner) else up if to_up <= to_corner else corner
+
+
 @kernel
 def _unfilter(rows: Array, planes: Array) -> bool:
-    """Undo the filters of 8-bit RGB rows. A filter never mixes colours, so each goes straight to its own plane."""
+    """Undo the filters of 8-bit RGB rows. The three colours advance together, since each pixel waits for the last."""
     count, height, width = planes.shape
+    line, above = np.zeros(3 * width, np.uint8), np.zeros(3 * width, np.uint8)
     for y in range(height):
         start = y * (1 + 3 * width)
-        kind = rows[start]
-        if kind > 4:
+        kind, source, line, above = rows[start], rows[start + 1 :], above, line
+        red = green = blue = corner_red = corner_green = corner_blue = 0
+        if kind == 0 or kind == 2:
+            for i in range(3 * width):
+                line[i] = source[i] + (above[i] if kind else 0)
+        elif kind == 1:
+            for x in range(width):
+                red, green, blue = red + source[3 * x], green + source[3 * x + 1], blue + source[3 * x + 2]
+                line[3 * x], line[3 * x + 1], line[3 * x + 2] = red, green, blue
+        elif kind == 3:
+            for x in range(width):
+                line[3 * x] = red = (source[3 * x] + ((red + above[3 * x]) >> 1)) & 255
+                line[3 * x + 1] = green = (source[3 * x + 1] + ((green + above[3 * x + 1]) >> 1)) & 255
+                line[3 * x + 2] = blue = (source[3 * x + 2] + ((blue + above[3 * x + 2]) >> 1)) & 255
+        elif kind == 4:
+            for x in range(width):
+                up_red, up_green, up_blue = 0 + above[3 * x], 0 + above[3 * x + 1], 0 + above[3 * x + 2]
+                line[3 * x] = red = (source[3 * x] + _paeth(red, up_red, corner_red)) & 255
+                line[3 * x + 1] = green = (source[3 * x + 1] + _paeth(green, up_green, corner_green)) & 255
+                line[3 * x + 2] = blue = (source[3 * x + 2] + _paeth(blue, up_blue, corner_blue)) & 255
+                corner_red, corner_green, corner_blue = up_red, up_green, up_blue
+        else:
             return False
         for colour in range(count):
-            source = rows[start + 1 + colour :]
-            line = planes[colour, y]
-            above = planes[colour, max(y - 1, 0)]  # the top row reads itself, which is still zero
-            left = corner = 0
-            if kind == 0:
-                for x in range(width):
-                    line[x] = source[3 * x]
-            elif kind == 1:
-                for x in range(width):
-                    left += source[3 * x]
-                    line[x] = left
-            elif kind == 2:
-                for x in range(width):
-                    line[x] = source[3 * x] + above[x]
-            elif kind == 3:
-                for x in range(width):
-                    left = (source[3 * x] + ((left + above[x]) >> 1)) & 255
-                    line[x] = left
-            else:
-                for x in range(width):
-                    up = 0 + above[x]
-                    to_left, to_up, to_corner = abs(up - corner), abs(left - corner), abs(left + up - 2 * corner)
-                    other = up if to_up <= to_corner else corner
-                    left = (source[3 * x] + (left if to_left <= min(to_up, to_corner) else other)) & 255
-                    line[x] = left
-                    corner = up
+            target, own = planes[colour, y], line[colour:]
+            for x in range(width):
+                target[x] = own[3 * x]
     return True

@@ -11,7 +11,7 @@ from paceline.algorithms.common.shards import GradientShards, useful_threads
 from paceline.algorithms.off_policy.sac_losses import LOSSES, Minibatches, SACNetworks, SACUpdateFn
 from paceline.core.steps import Array
 from paceline.fused.adam import adam_step
-from paceline.fused.sac import Transitions, follow, gradients
+from paceline.fused.sac import Transitions, fit, follow, gradients
 from paceline.inference.fused_view import FusedBody, concatenated
 from paceline.nets.fused_layers import FlatParameters
 
@@ -41,9 +41,12 @@ def gradient_steps(nets: SACNetworks, batch_size: int, cores: int) -> SACUpdateF
         span = first + edges[index], first + edges[index + 1], batch_size
         gradients(stacks[index], *constants, scaling, data, *span, for_entropy[index], losses[index])  # type: ignore[arg-type]
 
-    def fit(minibatches: Minibatches, learning_rate: float, tau: float) -> Tensor:
+    def take_steps(minibatches: Minibatches, learning_rate: float, tau: float) -> Tensor:
         data, scaling = _transitions(minibatches), replicas[0][0].encoder.scaling()
         losses = np.zeros((threads, len(LOSSES)), np.float32)
+        if threads == 1:  # a small network's step takes little longer than the calls from Python would
+            fit(tuple(states), stacks[0], *constants[1:], scaling, data, batch_size, learning_rate, tau, losses[0])  # type: ignore[arg-type]
+            return torch.from_numpy(losses[0])
         for first in range(0, minibatches.rows.size, batch_size):
             shards[0].map(partial(run, scaling, data, losses, first), threads)
             for state, own in zip(states, shards, strict=True):
@@ -52,7 +55,7 @@ def gradient_steps(nets: SACNetworks, batch_size: int, cores: int) -> SACUpdateF
             follow(target, states[1].weights, tau)
         return torch.from_numpy(losses.sum(axis=0))
 
-    return fit
+    return take_steps
 
 
 def _transitions(minibatches: Minibatches) -> Transitions:

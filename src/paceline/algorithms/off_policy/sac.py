@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from paceline.algorithms.base import DataSchedule, Learner, LearnerContext, register
 from paceline.algorithms.common.batch import observe, update_normalizers_from
+from paceline.algorithms.common.fused_network import FusedNetwork
 from paceline.algorithms.common.metrics import Metrics
 from paceline.algorithms.common.schedules import LEARNING_RATE_FLOOR, scheduled
 from paceline.algorithms.common.threads import is_heavy, library_threads
@@ -46,6 +47,7 @@ class SACLearner(Learner):
             fit = fused_sac.gradient_steps(nets, options.batch_size, context.cores)
         else:
             fit = sac_losses.gradient_steps(nets, device_memory)
+        self._fused_value = FusedNetwork(nets.value, nets.value_adam) if self.fused else None
         cloning, signals = context.make_cloning(policy), context.make_rewards()
         self.modules = {
             "Policy": policy,
@@ -95,9 +97,12 @@ class SACLearner(Learner):
             observed = (observe(chunk, rows[piece], self._nets.device) for piece in pieces)
             return torch.cat([self._nets.value(each, None, None, rows.shape[1])[0] for each in observed])
 
-        with torch.no_grad():
-            values = self._device_memory.in_pieces("values", rows.shape, run)
-        means: list[float] = values.cpu().numpy()[valid.ravel(), :, 0].mean(axis=0).tolist()
+        if self._fused_value:
+            values = self._fused_value.evaluate(chunk, rows, valid)[0]
+        else:
+            with torch.no_grad():
+                values = self._device_memory.in_pieces("values", rows.shape, run).cpu().numpy()[valid.ravel(), :, 0]
+        means: list[float] = values.mean(axis=0).tolist()
         return means
 
     def update(self, step: int, metrics: Metrics, stop: Event) -> None:

@@ -10,7 +10,7 @@ from paceline.fused.bfloat16.product import (
     packed_size,
     product,
 )
-from paceline.fused.bfloat16.tiles import round_image
+from paceline.fused.bfloat16.tiles import claim_tiles, release_tiles, round_image
 from paceline.fused.convolution import (
     ConvolutionKernels,
     Images,
@@ -42,6 +42,7 @@ def convolve(
     spare: Vector,
 ) -> None:
     size, filters = outputs.shape[1], outputs.shape[1] // len(corners)
+    claim_tiles()
     for n in range(len(rows)):
         round_image(images, rows[n], scale, image)
         for first in range(0, len(corners), PIXELS):
@@ -49,6 +50,7 @@ def convolve(
             pack_rows(image, corners[first:], patch, (count, len(patch)), spare, False)
             multiply(spare, packed, len(patch), matrix_at(outputs, n * size + first * filters, count, filters), False)
         add_bias_and_leak(outputs, n, biases)
+    release_tiles()
 
 
 @in_place_kernel
@@ -68,6 +70,7 @@ def weight_gradient(
     size, (terms, filters) = outputs.shape[1], for_weights.shape
     sums, left = matrix_at(spare, 0, filters, terms), spare[terms * filters :]  # this way no patch is transposed
     right = left[packed_size(PIXELS, filters) :]
+    claim_tiles()
     for n in range(len(rows)):
         round_image(images, rows[n], scale, image)
         leak_backward(outputs, delta, n, for_biases)
@@ -77,6 +80,7 @@ def weight_gradient(
             pack_columns(block, filters, 1, block.shape, left, False)
             pack_columns(image, corners[first:], patch, (count, terms), right, True)
             multiply(left, right, count, sums, n + first > 0)
+    release_tiles()
     for term in range(terms if len(rows) else 0):
         for j in range(filters):
             for_weights[term, j] += sums[j, term]

@@ -72,19 +72,19 @@ def pack_transposed(right: Matrix, packed: Vector) -> None:
 
 @inner_kernel
 def multiply(left: Vector, right: Vector, terms: int, out: Matrix, add: bool) -> None:
-    """The product of two packed operands. With `add`, it is added to `out`."""
-    claim_tiles()
+    """The product of two packed operands. With `add`, it is added to `out`. The caller claims the tiles."""
     for row in range(0, out.shape[0], 2 * SIDE):
         for column in range(0, out.shape[1], 2 * SIDE):
             multiply_block(left, right, -(-terms // DEPTH), out, (row, column), add)
-    release_tiles()
 
 
 @in_place_kernel
 def product(left: Matrix, packed: Vector, out: Matrix, spare: Vector) -> None:
     """out = left @ right. `spare` has space to pack `left`."""
     pack_rows(left, left.shape[1], 1, left.shape, spare, False)
+    claim_tiles()
     multiply(spare, packed, left.shape[1], out, False)
+    release_tiles()
 
 
 @in_place_kernel
@@ -93,4 +93,6 @@ def transposed_product(left: Matrix, right: Matrix, out: Matrix, spare: Vector, 
     other = spare[packed_size(len(left), left.shape[1]) :]
     pack_columns(left, left.shape[1], 1, left.shape, spare, False)
     pack(right, other)
+    claim_tiles()
     multiply(spare, other, len(left), out, add)
+    release_tiles()

@@ -173,6 +173,19 @@ def transpose_tile(_typing: Any, words: Any, _at: Any) -> Any:
     return types.none(words, types.intp), build
 
 
+def _copy_sums(builder: Any, sums: Any, first: Any, columns: Any, shape: list[Any], add: Any) -> None:
+    """Write or add that much of a block [32, 32] to a matrix with so many columns."""
+    lanes = [_first_lanes(builder, builder.sub(shape[1], _LONG(start))) for start in (0, SIDE)]
+    with cgutils.for_range(builder, shape[0]) as loop:
+        source = builder.gep(sums, [builder.mul(loop.index, _LONG(2 * SIDE))])
+        target = builder.gep(first, [builder.mul(loop.index, columns)])
+        for half, inside in enumerate(lanes):
+            origin, place = (vector_at(builder, each, _LONG(half * SIDE), SIDE) for each in (source, target))
+            before = _load_some(builder, place, builder.select(add, inside, inside.type(None)))
+            total = builder.fadd(builder.load(origin, align=64), before)
+            _call(builder, "masked.store.v16f32.p0v16f32", total, place, INT(4), inside)
+
+
 @intrinsic
 def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _corner: Any, _add: Any) -> Any:
     """Write or add the 32 x 32 values of the product that start at `corner`, or those of them that lie within `out`.
@@ -190,18 +203,30 @@ def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _
             for kind, value, start in zip((left, right), arguments, corner, strict=False)
         ]
 
-        def move(name: str, register: int, place: Any, stride: int) -> None:
-            _call(builder, f"x86.{name}", _BYTE(register), builder.bitcast(place, _BYTE.as_pointer()), _LONG(stride))
+        first = builder.gep(result.data, [builder.add(builder.mul(corner[0], shape[1]), corner[1])])
+        inside = [at_most(builder, each, _LONG(2 * SIDE)) for each in rest]
+        whole_tiles = builder.icmp_signed("==", builder.urem(builder.or_(*inside), _LONG(SIDE)), _LONG(0))
+
+        def move(name: str, register: int, place: Any, stride: Any) -> None:
+            _call(builder, f"x86.{name}", _BYTE(register), builder.bitcast(place, _BYTE.as_pointer()), stride)
+
+        def move_sums(name: str, start: Any, columns: Any) -> None:
+            for register, needed in enumerate((cgutils.true_bit, wide, tall, builder.and_(wide, tall))):
+                at = builder.add(builder.mul(columns, _LONG(register // 2 * SIDE)), _LONG(register % 2 * SIDE))
+                with builder.if_then(needed):
+                    move(name, register, builder.gep(start, [at]), builder.mul(columns, _LONG(4)))
 
         def load(side: int, which: int, at: Any) -> None:  # registers 0 to 3 hold the sums
             place = builder.gep(strips[side], [builder.add(at, strip) if which else at])
-            move("tileloadd64", 4 + 2 * side + which, place, 4 * SIDE)
+            move("tileloadd64", 4 + 2 * side + which, place, _LONG(4 * SIDE))
 
         def accumulate(row: int, column: int) -> None:
             _call(builder, "x86.tdpbf16ps", _BYTE(2 * row + column), _BYTE(4 + row), _BYTE(6 + column))
 
         for register in range(4):
             _call(builder, "x86.tilezero", _BYTE(register))
+        with builder.if_then(builder.and_(whole_tiles, arguments[5])):
+            move_sums("tileloadd64", first, shape[1])
         with cgutils.for_range(builder, arguments[2]) as loop:
             at = builder.mul(loop.index, _LONG(TILE))
             load(0, 0, at)
@@ -216,21 +241,14 @@ def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _
                 with builder.if_then(wide):
                     accumulate(1, 1)
 
-        sums = cgutils.alloca_once(builder, FLOAT, size=4 * TILE)  # [32, 32]
-        sums.align = 64
-        for register in range(4):
-            start = register // 2 * 2 * TILE + register % 2 * SIDE
-            move("tilestored64", register, builder.gep(sums, [_LONG(start)]), 8 * SIDE)
-        lanes = [_first_lanes(builder, builder.sub(rest[1], _LONG(first))) for first in (0, SIDE)]
-        first = builder.gep(result.data, [builder.add(builder.mul(corner[0], shape[1]), corner[1])])
-        with cgutils.for_range(builder, at_most(builder, rest[0], _LONG(2 * SIDE))) as loop:
-            source = builder.gep(sums, [builder.mul(loop.index, _LONG(2 * SIDE))])
-            target = builder.gep(first, [builder.mul(loop.index, shape[1])])
-            for half, inside in enumerate(lanes):
-                origin, place = (vector_at(builder, each, _LONG(half * SIDE), SIDE) for each in (source, target))
-                before = _load_some(builder, place, builder.select(arguments[5], inside, inside.type(None)))
-                total = builder.fadd(builder.load(origin, align=64), before)
-                _call(builder, "masked.store.v16f32.p0v16f32", total, place, INT(4), inside)
+        with builder.if_else(whole_tiles) as (directly, at_an_edge):
+            with directly:
+                move_sums("tilestored64", first, shape[1])
+            with at_an_edge:
+                sums = cgutils.alloca_once(builder, FLOAT, size=4 * TILE)  # [32, 32]
+                sums.align = 64
+                move_sums("tilestored64", sums, _LONG(2 * SIDE))
+                _copy_sums(builder, sums, first, shape[1], inside, arguments[5])
         return context.get_dummy_value()
 
     return types.none(left, right, types.intp, out, _PAIR, types.boolean), build
