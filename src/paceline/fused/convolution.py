@@ -1,7 +1,7 @@
 """Convolutions without padding, with their leaky ReLU. They take one image at a time, which stays in the cache.
 
 A convolution and its weights' gradient are matrix products that read the flat image through tables of offsets, so no
-patch is copied. `corners` has the offset of each output pixel's patch, and `patch` that of each input within a patch.
+patch is copied.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,6 +21,22 @@ from paceline.fused.simd import add_scaled, matrix_at, use_widest_vectors
 Images: TypeAlias = Annotated[Array, "uint8[:, ::1]", "float32[:, ::1]"]  # [n, values]; bytes stand for 0 to 1
 
 
+RUN, PLACES = 4, 16  # the values at an offset in `Tables.runs`, and what `Tables.places` is a multiple of
+
+
+class Tables(NamedTuple):
+    """Where a convolution finds its inputs. A *cell* is a square of them whose side is the stride, in all channels."""
+
+    corners: Indices  # the offset of each output pixel's patch
+    patch: Indices  # that of each input within a patch, cell by cell
+    neighbours: int  # entries of `patch` that are contiguous, if the channels come last
+    width: int  # of the output
+    span: int  # cells along a patch's side
+    cell: int  # its values
+    places: int  # cells up to the last at which a patch starts, rounded up
+    runs: Indices  # the offsets of all cells that patches at those places would cover, in runs of RUN values
+
+
 class Filters(NamedTuple):
     weight: int  # where its [count, channels, side, side] start in the flat array
     bias: int
@@ -33,7 +49,7 @@ class ConvolutionKernels(NamedTuple):
     """One precision's functions."""
 
     packed_size: Callable[[int, int], int]
-    spare_size: Callable[[int, int, int], int]  # for these pixels, terms in a patch and filters
+    spare_size: Callable[[Tables, int], int]  # for so many filters
     pack: Callable[[Matrix, Vector], None]
     pack_transposed: Callable[[Matrix, Vector], None]
     convolve: Callable[..., None]
@@ -87,14 +103,21 @@ class ImageEncoder:
 
 
 @lru_cache
-def _tables(shape: tuple[int, ...], side: int, stride: int, channels_last: bool) -> tuple[Array, Indices, Indices]:
-    """`corners` [height, width]; `patch`, in the order of memory; and where a filter has the weight for each entry."""
+def _tables(shape: tuple[int, ...], side: int, stride: int, channels_last: bool) -> tuple[Tables, Indices]:
+    """The tables, and where a filter has the weight for each entry of `patch`. The stride must divide the side."""
     channels, height, width = shape
     strides = (1, width * channels, channels) if channels_last else (height * width, width, 1)
     channel, row, column = (np.arange(size, dtype=np.int64) * step for size, step in zip(shape, strides, strict=True))
     corners = row[: height - side + 1 : stride, None] + column[: width - side + 1 : stride]
-    patch = (channel[:, None, None] + row[:side, None] + column[:side]).reshape(-1)
-    return corners, np.sort(patch), np.argsort(patch)
+    span, cell = side // stride, np.sort(channel[:, None, None] + row[:stride, None] + column[:stride], axis=None)
+    cells = row[: height - stride + 1 : stride, None, None] + column[: width - stride + 1 : stride, None] + cell
+    patch, places = cells[:span, :span].reshape(-1), -(-len(corners) * cells.shape[1] // PLACES) * PLACES
+    covered = places + (span - 1) * (cells.shape[1] + 1)
+    runs = np.resize(cells.reshape(-1)[::RUN], (covered + covered % 2) * len(cell) // RUN)
+    neighbours = channels * (side if stride == 1 else stride)
+    in_filter = (channel[:, None, None] + row[:side, None] + column[:side]).reshape(-1)
+    order = np.argsort(in_filter)[np.argsort(np.argsort(patch))]
+    return Tables(corners.reshape(-1), patch, neighbours, corners.shape[1], span, len(cell), places, runs), order
 
 
 class _Convolution:
@@ -108,18 +131,18 @@ class _Convolution:
         kernels: ConvolutionKernels,
     ) -> None:
         self._kernels, packed_size = kernels, kernels.packed_size
-        corners, self._patch, self._order = _tables(tuple(shape), filters.side, filters.stride, channels_last)
-        count, terms = filters.number, len(self._patch)
-        self._corners, self._run = corners.reshape(-1), filters.side * shape[0]
-        self.shape, self.cost = (count, *corners.shape), corners.size * count * terms
+        self._tables, self._order = _tables(tuple(shape), filters.side, filters.stride, channels_last)
+        count, terms, pixels = filters.number, len(self._order), len(self._tables.corners)
+        self.shape, self.cost = (count, pixels // self._tables.width, self._tables.width), pixels * count * terms
         self._weight, self._weight_gradient = (
             flat[filters.weight :][: count * terms].reshape(count, terms) for flat in (weights, gradient)
         )
         self._bias, self._bias_gradient = (flat[filters.bias :][:count] for flat in (weights, gradient))
-        self._biases = np.empty((corners.size, count), np.float32)  # repeated for each pixel
+        self._biases = np.empty((pixels, count), np.float32)  # repeated for each pixel
         self._packed, self._packed_back = aligned(packed_size(terms, count)), aligned(packed_size(count, terms))
-        self._image = aligned(int(np.prod(shape))).reshape(1, -1)
-        self._spare = aligned(kernels.spare_size(corners.size, terms, count))
+        self._image = aligned(max(int(np.prod(shape)), RUN * len(self._tables.runs)))
+        self._size = int(np.prod(shape))
+        self._spare = aligned(kernels.spare_size(self._tables, count))
         self._scratch, self._for_images = Scratch(), Scratch()
 
     def refresh(self) -> None:
@@ -128,36 +151,32 @@ class _Convolution:
 
     def forward(self, images: Images, rows: Indices) -> Matrix:
         """[n, pixels x filters]"""
-        self._inputs = images, rows, 1 / 255 if images.dtype == np.uint8 else 1.0, self._image
+        self._inputs = images, rows, 1 / 255 if images.dtype == np.uint8 else 1.0, self._image, self._tables
         self._outputs = self._scratch.matrix(len(rows), self._biases.size)
-        tables, biases = (self._corners, self._patch), self._biases.reshape(-1)
-        self._kernels.convolve(*self._inputs, *tables, self._packed, biases, self._outputs, self._spare)
+        self._kernels.convolve(*self._inputs, self._packed, self._biases.reshape(-1), self._outputs, self._spare)
         return self._outputs
 
     def backward(self, delta: Matrix, to_inputs: bool) -> Matrix:
-        for_images = self._for_images.matrix(len(delta) * to_inputs, self._image.size)
+        for_images = self._for_images.matrix(len(delta) * to_inputs, self._size)
         for_weights, for_biases = np.zeros(self._weight.shape[::-1], np.float32), np.zeros(delta.shape[1], np.float32)
-        tables = self._corners, self._patch
-        self._kernels.weight_gradient(
-            *self._inputs, *tables, self._outputs, delta, self._spare, for_weights, for_biases
-        )
+        self._kernels.weight_gradient(*self._inputs, self._outputs, delta, self._spare, for_weights, for_biases)
         self._weight_gradient[:, self._order] = for_weights.T
         self._bias_gradient[:] = for_biases.reshape(self._biases.shape).sum(axis=0)
         if to_inputs:
             self._kernels.pack(self._ordered, self._packed_back)
-            self._kernels.image_gradient(delta, *tables, self._run, self._packed_back, self._spare, for_images)
+            self._kernels.image_gradient(delta, self._tables, self._packed_back, self._spare, for_images)
         return for_images
 
 
-def _spare_size(pixels: int, terms: int, filters: int) -> int:
-    return max(packed_size(pixels, filters), pixels * terms)
+def _spare_size(tables: Tables, filters: int) -> int:
+    return max(packed_size(len(tables.corners), filters), len(tables.corners) * len(tables.patch))
 
 
 @inner_kernel
-def _load(images: Images, row: int, scale: float, image: Matrix) -> None:
+def _load(images: Images, row: int, scale: float, image: Vector) -> None:
     use_widest_vectors()
-    for i in range(image.shape[1]):
-        image[0, i] = f32(images[row, i]) * f32(scale)
+    for i in range(images.shape[1]):
+        image[i] = f32(images[row, i]) * f32(scale)
 
 
 @inner_kernel
@@ -177,11 +196,8 @@ def leak_backward(outputs: Matrix, delta: Matrix, row: int, for_biases: Vector) 
 
 
 @inner_kernel
-def add_up_patches(
-    for_patches: Matrix, corners: Indices, patch: Indices, run: int, for_images: Matrix, row: int
-) -> None:
-    """Each `run` entries of `patch` must be neighbours in an image."""
-    size = for_images.shape[1]
+def add_up_patches(for_patches: Matrix, tables: Tables, for_images: Matrix, row: int) -> None:
+    corners, patch, run, size = tables.corners, tables.patch, tables.neighbours, for_images.shape[1]
     for i in range(size):
         for_images[row, i] = 0
     for pixel in range(len(corners)):
@@ -195,19 +211,18 @@ def convolve(
     images: Images,
     rows: Indices,
     scale: float,
-    image: Matrix,
-    corners: Indices,
-    patch: Indices,
+    image: Vector,
+    tables: Tables,
     packed: Vector,
     biases: Vector,
     outputs: Matrix,
     _spare: Vector,
 ) -> None:
-    size = outputs.shape[1]
+    corners, patch, size = tables.corners, tables.patch, outputs.shape[1]
     for n in range(len(rows)):
         _load(images, rows[n], scale, image)
         output = matrix_at(outputs, n * size, len(corners), size // len(corners))
-        multiply(image, corners, patch, len(patch), packed, output, False)
+        multiply(matrix_at(image, 0, 1, len(image)), corners, patch, len(patch), packed, output, False)
         add_bias_and_leak(outputs, n, biases)
 
 
@@ -216,9 +231,8 @@ def weight_gradient(
     images: Images,
     rows: Indices,
     scale: float,
-    image: Matrix,
-    corners: Indices,
-    patch: Indices,
+    image: Vector,
+    tables: Tables,
     outputs: Matrix,
     delta: Matrix,
     spare: Vector,
@@ -226,22 +240,21 @@ def weight_gradient(
     for_biases: Vector,
 ) -> None:
     """Add to the last two: [patch, filters] and [pixels x filters]. `delta` becomes the gradient before the ReLU."""
-    size = outputs.shape[1]
+    corners, patch, size = tables.corners, tables.patch, outputs.shape[1]
     for n in range(len(rows)):
         _load(images, rows[n], scale, image)
         leak_backward(outputs, delta, n, for_biases)
         pack(matrix_at(delta, n * size, len(corners), size // len(corners)), spare)
-        multiply(image, patch, corners, len(corners), spare, for_weights, True)
+        multiply(matrix_at(image, 0, 1, len(image)), patch, corners, len(corners), spare, for_weights, True)
 
 
 @in_place_kernel
-def image_gradient(
-    delta: Matrix, corners: Indices, patch: Indices, run: int, packed: Vector, spare: Vector, for_images: Matrix
-) -> None:
-    for_patches = matrix_at(spare, 0, len(corners), len(patch))
+def image_gradient(delta: Matrix, tables: Tables, packed: Vector, spare: Vector, for_images: Matrix) -> None:
+    corners = tables.corners
+    for_patches = matrix_at(spare, 0, len(corners), len(tables.patch))
     for n in range(len(delta)):
         product(matrix_at(delta, n * delta.shape[1], len(corners), delta.shape[1] // len(corners)), packed, for_patches)
-        add_up_patches(for_patches, corners, patch, run, for_images, n)
+        add_up_patches(for_patches, tables, for_images, n)
 
 
 FLOAT32 = ConvolutionKernels(packed_size, _spare_size, pack, pack_transposed, convolve, weight_gradient, image_gradient)

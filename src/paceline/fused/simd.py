@@ -176,6 +176,26 @@ def add_scaled(_typing: Any, source: Any, _at: Any, _factor: Any, target: Any, _
 
 
 @intrinsic
+def copy_floats(_typing: Any, source: Any, _at: Any, target: Any, _to: Any, _size: Any) -> Any:
+    """target[to : to + size] = source[at : at + size]"""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        origin, destination = (
+            builder.gep(data_of(context, builder, kind, arguments[i]), [arguments[i + 1]])
+            for kind, i in ((source, 0), (target, 2))
+        )
+
+        def step(index: Any, width: int) -> None:
+            values = builder.load(vector_at(builder, origin, index, width), align=4)
+            builder.store(values, vector_at(builder, destination, index, width), align=4)
+
+        _along(builder, arguments[4], step, (16, 1))
+        return context.get_dummy_value()
+
+    return types.none(source, types.intp, target, types.intp, types.intp), build
+
+
+@intrinsic
 def copy_run(_typing: Any, source: Any, _start: Any, target: Any, _to: Any) -> Any:
     """target[to : to + PANEL] = source[start : start + PANEL]"""
 

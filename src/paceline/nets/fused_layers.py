@@ -11,8 +11,8 @@ from paceline.fused import convolution
 from paceline.fused.bfloat16 import convolution as rounded_convolution
 from paceline.fused.bfloat16 import dense as rounded_dense
 from paceline.fused.bfloat16.support import is_large
-from paceline.fused.bfloat16.tiles import RUN
-from paceline.fused.convolution import Filters, ImageEncoder
+from paceline.fused.bfloat16.tiles import DEPTH
+from paceline.fused.convolution import RUN, Filters, ImageEncoder
 from paceline.fused.dense import LEAKY_RELU, NO_ACTIVATION, Dense, Layer
 from paceline.fused.lstm import Lstm
 
@@ -48,9 +48,9 @@ class FlatParameters:
             Filters(self.place(each.weight), self.place(each.bias), len(each.bias), each.kernel_size[0], each.stride[0])
             for each in cast(Iterable[Any], convolutions)
         ]
-        # A patch's values are neighbours along its side in the first layer, and along the channels in later ones.
-        runs = [*(each.side for each in filters[:1]), *(each.number for each in filters[:-1])]
-        rounds = self.bfloat16 and bool(runs) and all(run % RUN == 0 for run in runs)
+        channels = [shape[0], *(each.number for each in filters)]
+        fills_tiles = all(each.side * each.stride * count % DEPTH == 0 for each, count in zip(filters, channels, strict=False))
+        rounds = self.bfloat16 and bool(filters) and filters[0].stride % RUN == 0 and fills_tiles
         kernels = rounded_convolution.BFLOAT16 if rounds else convolution.FLOAT32
         return ImageEncoder(
             self.weights, self.gradient, shape, filters, self.dense([(dense, LEAKY_RELU)], rounds), kernels

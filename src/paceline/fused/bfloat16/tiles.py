@@ -5,21 +5,20 @@ kept in float32 arrays. The unit multiplies a left tile [row, pair of terms] by 
 adds the result to 16 x 16 float32 sums.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from paceline.fused.convolution import RUN
 from paceline.fused.llvm import FLOAT, INT, array_of, at_most, broadcast, data_of, intrinsic, shuffle, vector_at
 
 SIDE, DEPTH, TILE = 16, 32, 256  # a tile's rows, its terms, and its words
-RUN = 8  # columns that are given by a table of offsets come in runs of this many neighbours
 
 _BYTE, _HALF, _LONG = ir.IntType(8), ir.IntType(16), ir.IntType(64)
-_FLOATS, _HALVES, _RUN = ir.VectorType(FLOAT, SIDE), ir.VectorType(_HALF, DEPTH), ir.VectorType(_HALF, RUN)
-_ZEROS, _PAIR = ir.Constant(_FLOATS, None), types.UniTuple(types.intp, 2)
+_FLOATS, _HALVES = ir.VectorType(FLOAT, SIDE), ir.VectorType(_HALF, DEPTH)
+_ZEROS, _PAIR, _TRIPLE = ir.Constant(_FLOATS, None), types.UniTuple(types.intp, 2), types.UniTuple(types.intp, 3)
 _CONFIGURATION = bytes([1, *[0] * 15, *[64, 0] * 8, *[0] * 16, *[SIDE] * 8, *[0] * 8])  # 8 tiles of 16 x 64 bytes
 
 
@@ -37,8 +36,12 @@ def _load_some(builder: Any, place: Any, lanes: Any) -> Any:
     return _call(builder, "masked.load.v16f32.p0v16f32", place, INT(4), lanes, _ZEROS, result=_FLOATS)
 
 
-def _rounded(builder: Any, low: Any, high: Any) -> Any:
-    return _call(builder, "x86.avx512bf16.cvtne2ps2bf16.512", high, low, result=_HALVES)
+def _store_rounded(builder: Any, low: Any, high: Any, interleaved: bool, place: Any) -> None:
+    """Store 16 words: the values of `low` and then those of `high`, or one of each in every word."""
+    rounded = _call(builder, "x86.avx512bf16.cvtne2ps2bf16.512", high, low, result=_HALVES)
+    if interleaved:
+        rounded = shuffle(builder, rounded, rounded, [i // 2 + SIDE * (i % 2) for i in range(DEPTH)])
+    builder.store(builder.bitcast(rounded, _FLOATS), place, align=4)
 
 
 def _tile_row(builder: Any, tile: Any, row: Any) -> Any:
@@ -65,91 +68,73 @@ def release_tiles(_typing: Any) -> Any:
     return types.none(), build
 
 
-@intrinsic
-def round_image(_typing: Any, images: Any, _row: Any, _scale: Any, target: Any) -> Any:
-    """Write images[row] * scale, which has at least 32 values, as bfloat16. It then fits the first-level cache."""
+def _gathering(paired: bool) -> Any:
+    """Make `round(images, rows, scale, runs, target)`, which writes the RUN values at each offset in `runs`, scaled.
 
-    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        whole, scale = array_of(context, builder, images, arguments[0]), broadcast(builder, arguments[2], SIDE)
-        size, element = cgutils.unpack_tuple(builder, whole.shape)[1], context.get_data_type(images.dtype)
-        source = builder.gep(whole.data, [builder.mul(arguments[1], size)])
-        halves = builder.bitcast(data_of(context, builder, target, arguments[3]), _HALF.as_pointer())
-
-        def read(at: Any) -> Any:
-            place = builder.bitcast(builder.gep(source, [at]), ir.VectorType(element, SIDE).as_pointer())
-            values = builder.load(place, align=1)
-            return builder.fmul(values if element == FLOAT else builder.uitofp(values, _FLOATS), scale)
-
-        with cgutils.for_range_slice(builder, _LONG(0), size, _LONG(DEPTH)) as (index, _):
-            at = at_most(builder, index, builder.sub(size, _LONG(DEPTH)))
-            place = builder.bitcast(builder.gep(halves, [at]), _HALVES.as_pointer())
-            builder.store(_rounded(builder, read(at), read(builder.add(at, _LONG(SIDE)))), place, align=2)
-        return context.get_dummy_value()
-
-    return types.none(images, types.intp, types.float32, target), build
-
-
-def _rounding(down: bool) -> Any:
-    """Make `round(source, rows, columns, shape, corner, target, at)`, which writes one tile to `target`.
-
-    Its words pair neighbouring rows if `down`, and otherwise neighbouring columns. They come from the matrix of this
-    `shape` whose [i, j] is source.flat[rows[i] + columns[j]], starting at `corner`, with zeros beyond its edges. `rows`
-    is a table of offsets or a stride. `columns` is 1, or a table for a source that `round_image` has written.
+    They are those of images[rows[0]]. If `paired`, each shares a word with the same value of images[rows[1]].
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kinds, (height, width), (top, left) = (
-            signature.args,
-            *(cgutils.unpack_tuple(builder, arguments[i]) for i in (3, 4)),
-        )
-        source, target = (data_of(context, builder, kinds[i], arguments[i]) for i in (0, 5))
-        tile, last = builder.gep(target, [arguments[6]]), builder.sub(height, _LONG(1))
+        whole, runs, target = (array_of(context, builder, signature.args[i], arguments[i]) for i in (0, 3, 4))
+        size, element = cgutils.unpack_tuple(builder, whole.shape)[1], context.get_data_type(signature.args[0].dtype)
+        sources = [builder.gep(whole.data, [builder.mul(i, size)]) for i in cgutils.unpack_tuple(builder, arguments[1])]
+        scale, each = broadcast(builder, arguments[2], SIDE), SIDE // RUN
+        runs_in_row = _LONG(each if paired else 2 * each)
 
-        is_image = isinstance(kinds[2], types.Array)
-        source = builder.bitcast(source, _HALF.as_pointer()) if is_image else source
+        def read(source: Any, first: Any) -> Any:
+            offsets = (builder.load(builder.gep(runs.data, [builder.add(first, _LONG(i))])) for i in range(each))
+            kind = ir.VectorType(element, RUN).as_pointer()
+            parts = [builder.load(builder.bitcast(builder.gep(source, [at]), kind), align=1) for at in offsets]
+            halves = (shuffle(builder, *pair, list(range(2 * RUN))) for pair in (parts[:2], parts[2:]))
+            values = shuffle(builder, *halves, list(range(SIDE)))  # type: ignore[call-arg]
+            return builder.fmul(values if element == FLOAT else builder.uitofp(values, _FLOATS), scale)
 
-        def offset(which: int, index: Any) -> Any:
-            if isinstance(kinds[which], types.Array):
-                return builder.load(builder.gep(data_of(context, builder, kinds[which], arguments[which]), [index]))
-            return builder.mul(arguments[which], index)
+        with cgutils.for_range(builder, builder.udiv(runs.nitems, runs_in_row)) as loop:
+            first = builder.mul(loop.index, runs_in_row)
+            second = (sources[1], first) if paired else (sources[0], builder.add(first, _LONG(each)))
+            place = _tile_row(builder, target.data, loop.index)
+            _store_rounded(builder, read(sources[0], first), read(*second), paired, place)
+        return context.get_dummy_value()
 
-        def reader(column: Any) -> Callable[[Any], Any]:
-            """A function from a row's number to its 16 values from this column on."""
-            lanes, halves = _first_lanes(builder, builder.sub(width, column)), []
-            if is_image:
-                starts = column, builder.add(column, _LONG(RUN))
-                halves = [offset(2, at_most(builder, each, builder.sub(width, _LONG(RUN)))) for each in starts]
+    def round_runs(_typing: Any, images: Any, _rows: Any, _scale: Any, runs: Any, target: Any) -> Any:
+        return types.none(images, _PAIR, types.float32, runs, target), build
 
-            def read(row: Any) -> Any:
-                start = builder.gep(source, [offset(1, row)])
-                if not halves:
-                    return _load_some(builder, vector_at(builder, start, column, SIDE), lanes)
-                places = (builder.bitcast(builder.gep(start, [each]), _RUN.as_pointer()) for each in halves)
-                low, high = (builder.load(each, align=2) for each in places)
-                both = shuffle(builder, low, high, list(range(SIDE)))
-                return builder.select(lanes, both, both.type(None))
+    return intrinsic(round_runs)
 
-            return read
 
-        first, rest = reader(left), builder.sub(height, top)
-        second = first if down else reader(builder.add(left, _LONG(SIDE)))
+round_image, round_two_images = _gathering(paired=False), _gathering(paired=True)
+
+
+def _rounding(down: bool) -> Any:
+    """Make `round(source, corner, target, at)`, which writes the tile of `source` at `corner` to `target`.
+
+    Its words pair neighbouring rows if `down`, and otherwise neighbouring columns. Beyond the edges they are zero.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, target = (array_of(context, builder, signature.args[i], arguments[i]) for i in (0, 2))
+        (height, width), (top, left) = (cgutils.unpack_tuple(builder, each) for each in (source.shape, arguments[1]))
+        tile, last = builder.gep(target.data, [arguments[3]]), builder.sub(height, _LONG(1))
+        columns = left, left if down else builder.add(left, _LONG(SIDE))
+        lanes = [_first_lanes(builder, builder.sub(width, column)) for column in columns]
+
+        def read(row: Any, which: int) -> Any:
+            place = vector_at(builder, source.data, builder.add(builder.mul(row, width), columns[which]), SIDE)
+            return _load_some(builder, place, lanes[which])
+
+        rest = builder.sub(height, top)
         filled = at_most(builder, builder.ashr(builder.add(rest, _LONG(1)), _LONG(1)) if down else rest, _LONG(SIDE))
         with cgutils.for_range(builder, filled) as loop:
             row = builder.add(top, builder.mul(loop.index, _LONG(1 + down)))
-            low, high = first(row), second(at_most(builder, builder.add(row, _LONG(1)), last) if down else row)
-            high = builder.select(builder.icmp_signed("<", row, last), high, high.type(None)) if down else high
-            rounded = shuffle(builder, low, high, list(range(DEPTH))) if is_image else _rounded(builder, low, high)
-            if down:
-                rounded = shuffle(builder, rounded, rounded, [i // 2 + SIDE * (i % 2) for i in range(DEPTH)])
-            builder.store(builder.bitcast(rounded, _FLOATS), _tile_row(builder, tile, loop.index), align=4)
+            high = read(at_most(builder, builder.add(row, _LONG(1)), last) if down else row, 1)
+            high = builder.select(builder.icmp_signed("<", row, last), high, _ZEROS) if down else high
+            _store_rounded(builder, read(row, 0), high, down, _tile_row(builder, tile, loop.index))
         with cgutils.for_range(builder, _LONG(SIDE), start=filled) as loop:
             builder.store(_ZEROS, _tile_row(builder, tile, loop.index), align=4)
         return context.get_dummy_value()
 
-    def round_tile(
-        _typing: Any, source: Any, rows: Any, columns: Any, _shape: Any, _corner: Any, target: Any, _at: Any
-    ) -> Any:
-        return types.none(source, rows, columns, _PAIR, _PAIR, target, types.intp), build
+    def round_tile(_typing: Any, source: Any, _corner: Any, target: Any, _at: Any) -> Any:
+        return types.none(source, _PAIR, target, types.intp), build
 
     return intrinsic(round_tile)
 
@@ -187,21 +172,22 @@ def _copy_sums(builder: Any, sums: Any, first: Any, columns: Any, shape: list[An
 
 
 @intrinsic
-def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _corner: Any, _add: Any) -> Any:
+def multiply_block(
+    _typing: Any, left: Any, right: Any, _depth: Any, out: Any, _corner: Any, _add: Any, _strides: Any
+) -> Any:
     """Write or add the 32 x 32 values of the product that start at `corner`, or those of them that lie within `out`.
 
-    `left` has `depth` tiles for each 16 rows of `out`, and `right` as many for each 16 columns.
+    `left` has `depth` tiles for each 16 rows of `out`, and `right` as many for each 16 columns. `strides` has three
+    distances in words for each of the two: between such strips, between the tiles of a strip, and between their rows.
     """
 
     def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         result, corner = array_of(context, builder, out, arguments[3]), cgutils.unpack_tuple(builder, arguments[4])
-        shape, strip = cgutils.unpack_tuple(builder, result.shape), builder.mul(arguments[2], _LONG(TILE))
+        shape = cgutils.unpack_tuple(builder, result.shape)
+        strides = [cgutils.unpack_tuple(builder, each) for each in cgutils.unpack_tuple(builder, arguments[6])]
         rest = [builder.sub(size, start) for size, start in zip(shape, corner, strict=True)]
         tall, wide = (builder.icmp_signed(">", each, _LONG(SIDE)) for each in rest)
-        strips = [
-            builder.gep(data_of(context, builder, kind, value), [builder.mul(builder.udiv(start, _LONG(SIDE)), strip)])
-            for kind, value, start in zip((left, right), arguments, corner, strict=False)
-        ]
+        operands = data_of(context, builder, left, arguments[0]), data_of(context, builder, right, arguments[1])
 
         first = builder.gep(result.data, [builder.add(builder.mul(corner[0], shape[1]), corner[1])])
         inside = [at_most(builder, each, _LONG(2 * SIDE)) for each in rest]
@@ -216,9 +202,10 @@ def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _
                 with builder.if_then(needed):
                     move(name, register, builder.gep(start, [at]), builder.mul(columns, _LONG(4)))
 
-        def load(side: int, which: int, at: Any) -> None:  # registers 0 to 3 hold the sums
-            place = builder.gep(strips[side], [builder.add(at, strip) if which else at])
-            move("tileloadd64", 4 + 2 * side + which, place, _LONG(4 * SIDE))
+        def load(side: int, which: int, index: Any) -> None:  # registers 0 to 3 hold the sums
+            strip, (to_strip, to_tile, to_row) = builder.udiv(corner[side], _LONG(SIDE)), strides[side]
+            at = builder.add(builder.mul(builder.add(strip, _LONG(which)), to_strip), builder.mul(index, to_tile))
+            move("tileloadd64", 4 + 2 * side + which, builder.gep(operands[side], [at]), builder.mul(to_row, _LONG(4)))
 
         def accumulate(row: int, column: int) -> None:
             _call(builder, "x86.tdpbf16ps", _BYTE(2 * row + column), _BYTE(4 + row), _BYTE(6 + column))
@@ -228,7 +215,7 @@ def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _
         with builder.if_then(builder.and_(whole_tiles, arguments[5])):
             move_sums("tileloadd64", first, shape[1])
         with cgutils.for_range(builder, arguments[2]) as loop:
-            at = builder.mul(loop.index, _LONG(TILE))
+            at = loop.index
             load(0, 0, at)
             load(1, 0, at)
             accumulate(0, 0)
@@ -251,4 +238,4 @@ def multiply_block(_typing: Any, left: Any, right: Any, _depth: Any, out: Any, _
                 _copy_sums(builder, sums, first, shape[1], inside, arguments[5])
         return context.get_dummy_value()
 
-    return types.none(left, right, types.intp, out, _PAIR, types.boolean), build
+    return types.none(left, right, types.intp, out, _PAIR, types.boolean, types.UniTuple(_TRIPLE, 2)), build
