@@ -41,6 +41,7 @@ _PPO: dict[str, Any] = {
 _TARGETS = "paceline.fused.ppo:head_gradient", "paceline.experience.returns:lambda_returns"
 _ATTENTION = tuple(f"paceline.fused.attention:{name}" for name in ("add_rows", "attend", "attend_back"))
 _AUTO = tuple(f"paceline.fused.auto:{name}" for name in ("log_probabilities", "policy_gradient", "traced_returns"))
+_AUTO += "paceline.fused.soap:join", "paceline.fused.soap:apply"
 _SAC = ("paceline.fused.sac:fit",)
 
 

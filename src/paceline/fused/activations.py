@@ -23,6 +23,7 @@ def add_bias_and_swish(outputs: Matrix, bias: Matrix, derivatives: Matrix) -> No
 @in_place_kernel
 def add_bias_and_norm(outputs: Matrix, bias: Matrix, normed: Matrix, inverses: Matrix, leak: float) -> None:
     """LayerNorm without a gain, then values below 0 times `leak`. `inverses` [rows, 1] gets 1 / the deviation."""
+    use_widest_vectors()
     width = outputs.shape[1]
     for row in range(len(outputs)):
         total = squares = f32(0)
@@ -40,6 +41,7 @@ def add_bias_and_norm(outputs: Matrix, bias: Matrix, normed: Matrix, inverses: M
 @in_place_kernel
 def norm_backward(delta: Matrix, normed: Matrix, inverses: Matrix, leak: float) -> None:
     """Turn the gradient for the outputs of `add_bias_and_norm` into that for its inputs."""
+    use_widest_vectors()
     width = delta.shape[1]
     for row in range(len(delta)):
         total = along = f32(0)

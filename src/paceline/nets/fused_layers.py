@@ -49,7 +49,9 @@ class FlatParameters:
             for each in cast(Iterable[Any], convolutions)
         ]
         channels = [shape[0], *(each.number for each in filters)]
-        fills_tiles = all(each.side * each.stride * count % DEPTH == 0 for each, count in zip(filters, channels, strict=False))
+        fills_tiles = all(
+            each.side * each.stride * count % DEPTH == 0 for each, count in zip(filters, channels, strict=False)
+        )
         rounds = self.bfloat16 and bool(filters) and filters[0].stride % RUN == 0 and fills_tiles
         kernels = rounded_convolution.BFLOAT16 if rounds else convolution.FLOAT32
         return ImageEncoder(

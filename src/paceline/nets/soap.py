@@ -10,10 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from paceline.fused.adam import adam_step
-from paceline.fused.bfloat16 import product as rounded
-from paceline.fused.bfloat16.support import MANY_INPUTS, has_bfloat16
-from paceline.fused.product import aligned
+from paceline.fused.soap import Rotation, Step
 from paceline.nets.flat import Adam
 
 MAX_INPUTS = 520  # a layer with more gets plain Adam, since rotating would cost several times what the layer does
@@ -36,51 +33,6 @@ class _Layer:
     basis: Tensor  # its eigenvectors
 
 
-class _Products:
-    """The large products of one layer's step."""
-
-    def __init__(self, layer: _Layer) -> None:
-        self._layer = layer
-
-    def refresh(self) -> None:
-        """Call after the basis has changed."""
-
-    def measure(self, gradient: Tensor) -> None:
-        self._layer.covariance.addmm_(gradient.T, gradient)
-
-    def rotate(self, gradient: Tensor) -> None:
-        torch.mm(gradient, self._layer.basis, out=self._layer.rotated_gradient)
-
-    def change(self) -> Tensor:
-        return self._layer.rotated_change @ self._layer.basis.T
-
-
-class _RoundedProducts:
-    """`_Products` on the processor's matrix unit, in bfloat16."""
-
-    def __init__(self, layer: _Layer) -> None:
-        outputs, columns = layer.mean.shape
-        self._basis, self._covariance = layer.basis.numpy(), layer.covariance.numpy()
-        self._gradient, self._change = layer.rotated_gradient.numpy(), layer.rotated_change.numpy()
-        self._there, self._back = (aligned(rounded.packed_size(columns, columns)) for _ in range(2))
-        self._spare = aligned(max(2 * rounded.packed_size(outputs, columns), rounded.packed_size(columns, outputs)))
-        self._result = torch.empty_like(layer.mean)
-
-    def refresh(self) -> None:
-        rounded.pack(self._basis, self._there)
-        rounded.pack_transposed(self._basis, self._back)
-
-    def measure(self, gradient: Tensor) -> None:
-        rounded.transposed_product(gradient.numpy(), gradient.numpy(), self._covariance, self._spare, True)
-
-    def rotate(self, gradient: Tensor) -> None:
-        rounded.product(gradient.numpy(), self._there, self._gradient, self._spare)
-
-    def change(self) -> Tensor:
-        rounded.product(self._change, self._back, self._result.numpy(), self._spare)
-        return self._result
-
-
 class Soap(Adam):
     """Other parameters get plain Adam. `rates` multiplies the step of each weight. A step overwrites `gradient`."""
 
@@ -97,13 +49,13 @@ class Soap(Adam):
         sizes = [2 * (weight[0].numel() + 1) ** 2 for weight in weights]
         self._bases = self.weights.new_zeros(sum(sizes))
         self._layers = list(map(self._layer, weights, self._bases.split_with_sizes(sizes)))
-        rounds = self.weights.is_cpu and has_bfloat16()
-        self._products = [
-            (_RoundedProducts if rounds and len(layer.basis) > MANY_INPUTS else _Products)(layer)
-            for layer in self._layers
-        ]
-        self._last_count = -1
-        self._moments = self.arrays()._replace(weights=self._change.numpy()) if self.weights.is_cpu else None
+        self._fused, self._last_count = None, -1
+        if self.weights.is_cpu:
+            rotations = [
+                Rotation(int(weight.storage_offset()), len(weight), layer.covariance.numpy(), layer.basis.numpy())
+                for weight, layer in zip(weights, self._layers, strict=True)
+            ]
+            self._fused = Step(self.arrays(), self.rates.numpy(), rotations)
 
     def rates_of(self, parameter: Tensor) -> Tensor:
         return self.rates[parameter.storage_offset() :][: parameter.numel()].view_as(parameter)
@@ -112,23 +64,32 @@ class Soap(Adam):
         count = int(self.count) + 1
         young = count < ROTATE_EVERY  # then the basis is renewed at each power of two
         rotates = count >= MEASURE_EVERY and count.bit_count() == 1 if young else count % ROTATE_EVERY == 0
-        restored, self._last_count = count != self._last_count + 1, count  # from a checkpoint, or by a rollback
-        for layer, products in zip(self._layers, self._products, strict=True):
+        measures = young or count % MEASURE_EVERY == 0
+        if self._fused is None:
+            self._step_in_pytorch(learning_rate, measures, rotates)
+            return
+        self._fused.join()
+        if measures:
+            self._fused.measure()
+        for layer in self._layers if rotates else ():
+            _rotate(layer)
+        if rotates or count != self._last_count + 1:  # a checkpoint or a rollback has restored other bases
+            self._fused.refresh()
+        self._fused.finish(learning_rate)
+        self._last_count = count
+
+    def _step_in_pytorch(self, learning_rate: float, measures: bool, rotates: bool) -> None:
+        for layer in self._layers:
             gradient = torch.cat(layer.gradient, 1)
-            if young or count % MEASURE_EVERY == 0:
-                products.measure(gradient)
+            if measures:
+                layer.covariance.addmm_(gradient.T, gradient)
             if rotates:
                 _rotate(layer)
-            if rotates or restored:
-                products.refresh()
-            products.rotate(gradient)
+            torch.mm(gradient, layer.basis, out=layer.rotated_gradient)
         self._change.zero_()
-        if self._moments:
-            adam_step(self._moments, learning_rate)
-        else:
-            self.step_on_device(learning_rate, self._change)
-        for layer, products in zip(self._layers, self._products, strict=True):
-            change = products.change()
+        self.step_on_device(learning_rate, self._change)
+        for layer in self._layers:
+            change = layer.rotated_change @ layer.basis.T
             torch.split_with_sizes_copy(change, [change.shape[1] - 1, 1], 1, out=layer.change)
         self.weights.addcmul_(self._change, self.rates)
 

@@ -1,5 +1,6 @@
 """The learner of `auto`: its numbers by hand, its kernels against PyTorch, and its indifference to scales."""
 
+import copy
 from threading import Event
 
 import numpy as np
@@ -23,6 +24,7 @@ from paceline.config.settings import BehaviorSettings
 from paceline.core.spec import Sensor, Spec
 from paceline.core.steps import DONE
 from paceline.fused.auto import LIMIT_WEIGHT, MEAN_LIMIT, Taken, policy_gradient, traced_returns
+from paceline.fused.bfloat16.support import MANY_INPUTS, has_bfloat16
 from paceline.inference.actor import CPU, snapshot_of
 from paceline.nets.distribution import Distribution
 from paceline.nets.flat import Adam
@@ -164,6 +166,26 @@ def test_soap_fits_correlated_inputs_sooner_than_adam():
             optimizer.step(0.03)
         losses.append((layer(inputs) - wanted).square().mean().item())
     assert losses[0] < losses[1] / 5
+
+
+@pytest.mark.parametrize("inputs", [9, 330])
+def test_soaps_kernels_take_pytorchs_steps_also_from_a_restored_state(inputs):
+    torch.manual_seed(0)
+    layers = torch.nn.Linear(inputs, 37), torch.nn.LayerNorm(37), torch.nn.Linear(37, 50)
+    fused, plain = (Soap(copy.deepcopy(torch.nn.Sequential(*layers))) for _ in range(2))
+    plain._fused, plain.rates[:] = None, fused.rates.uniform_(0.5, 2)
+    for _ in range(17):  # the bases change at steps 4, 8 and 16, and any eigenvector could have the other sign
+        plain.gradient.normal_()
+        plain.step(1.0)
+    fused.load_state_dict(plain.state_dict())
+    for _ in range(3):
+        fused.gradient.copy_(plain.gradient.normal_())
+        for optimizer in fused, plain:
+            optimizer.weights.zero_()
+            optimizer.step(1.0)
+        limit = 0.02 if inputs > MANY_INPUTS and has_bfloat16() else 1e-5
+        for ours, theirs in (fused.weights, plain.weights), (fused._bases, plain._bases):
+            assert (ours - theirs).norm() < limit * theirs.norm()
 
 
 def test_choices_fit_the_scene_and_keep_what_the_config_fixes():

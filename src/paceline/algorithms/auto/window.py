@@ -30,11 +30,10 @@ class Window:
     def __init__(self, parts: list[Part], length: int, anchors: Sequence[Array] = ()) -> None:
         """`length` is that of a sequence. The observations of `anchors` get rows past the tape's end."""
         self._parts, self._length = parts, length
-        self.tape = joined([part.tape for part in parts])
+        self.tape = joined([replace(part.tape, observations=[]) for part in parts])
         self.anchors = len(self.tape) + np.arange(len(anchors[0]) if anchors else 0)
-        if anchors:
-            extended = [np.concatenate(pair) for pair in zip(self.tape.observations, anchors, strict=True)]
-            self.tape = replace(self.tape, observations=extended)
+        observed = [part.tape.observations for part in parts] + [list(anchors)] * bool(anchors)
+        self.tape.observations = [np.concatenate(each) for each in zip(*observed, strict=True)]
         self.rewards = np.concatenate([part.rewards for part in parts])
         self.critic_memory = np.concatenate([part.critic_memory for part in parts])
         self.steps = self.tape.steps

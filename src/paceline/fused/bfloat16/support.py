@@ -8,7 +8,10 @@ import sys
 from paceline.fused.simd import FEATURES
 
 VARIABLE = "PACELINE_BFLOAT16"  # 0 keeps all products in float32
-LEAST_WEIGHTS, MANY_INPUTS = 100_000, 320  # below both, a dense stack gains too little to pay for compiling more kernels
+LEAST_WEIGHTS, MANY_INPUTS = (
+    100_000,
+    320,
+)  # below both, a dense stack gains too little to pay for compiling more kernels
 ARCH_PRCTL, REQUEST_PERMISSION, TILE_DATA = 158, 0x1023, 18  # Linux's system call, and its arguments
 
 

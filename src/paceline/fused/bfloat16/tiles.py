@@ -85,8 +85,8 @@ def _gathering(paired: bool) -> Any:
             offsets = (builder.load(builder.gep(runs.data, [builder.add(first, _LONG(i))])) for i in range(each))
             kind = ir.VectorType(element, RUN).as_pointer()
             parts = [builder.load(builder.bitcast(builder.gep(source, [at]), kind), align=1) for at in offsets]
-            halves = (shuffle(builder, *pair, list(range(2 * RUN))) for pair in (parts[:2], parts[2:]))
-            values = shuffle(builder, *halves, list(range(SIDE)))  # type: ignore[call-arg]
+            low, high = (shuffle(builder, parts[i], parts[i + 1], list(range(2 * RUN))) for i in (0, 2))
+            values = shuffle(builder, low, high, list(range(SIDE)))
             return builder.fmul(values if element == FLOAT else builder.uitofp(values, _FLOATS), scale)
 
         with cgutils.for_range(builder, builder.udiv(runs.nitems, runs_in_row)) as loop:
