@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel
+from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel, inner_kernel
 from paceline.core.steps import Array
 from paceline.fused.simd import PANEL, copy_run, matrix_at, tile_product, transpose_block
 
@@ -79,7 +79,7 @@ def pack_transposed(right: Matrix, packed: Vector) -> None:
                 packed[start + i // 8 * PANEL + i % 8] = right[min(column + i % 8, columns - 1), i // 8]
 
 
-@in_place_kernel
+@inner_kernel
 def multiply(left: Matrix, rows: Offsets, terms: Offsets, count: int, packed: Vector, out: Matrix, add: bool) -> None:
     """out[i, j] = the sum over k < `count` of left.flat[rows[i] + terms[k]] * right[k, j]. With `add`, it is +=."""
     height, columns = out.shape

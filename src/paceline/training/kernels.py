@@ -19,18 +19,20 @@ def for_settings(settings: RunSettings, local: bool) -> list[Task]:
     wire = (_in("wire.decode", "warm_up") + _in("wire.encode", "warm_up")) * local
     if not learning:
         return [networks, wire, steps, recording]
+    steps = _in("fused.dense", "activation_backward") + _in("fused.product", "transposed_product") + steps
     for behavior in behaviors:
         algorithm = behavior.algorithm
         steps += algorithm.kernels
         networks += algorithm.recurrent_update if behavior.network_settings.memory else algorithm.dense_update
-    # The updates, which come last, call the kernels of the second task.
+    # `backward` and the updates, which come last in the longest task, call the kernels of the second task.
     return [networks, _in("fused.adam", "adam_step") + steps, wire, recording, _in("diagnostics.tracking", "warm_up")]
 
 
 def for_sensors(spec: Spec, settings: BehaviorSettings, learning: bool) -> list[Task]:
     """What only the game can tell: whether there are images to convolve, and whether the layers are large."""
     network, tasks = settings.network_settings, list[Task]()
-    rounds = learning and settings.algorithm.bfloat16 and has_bfloat16()
+    entities = any(len(sensor.shape) == 2 for sensor in spec.sensors)  # then PyTorch runs the network, in float32
+    rounds = learning and settings.algorithm.bfloat16 and has_bfloat16() and not entities
     images = any(len(sensor.shape) == 3 for sensor in spec.sensors)
     large = False
     if images and network.vis_encode_type not in ("resnet", "fully_connected"):
