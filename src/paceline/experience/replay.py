@@ -63,6 +63,8 @@ class Replay:
         while len(starts) < count:
             drawn = rng.integers(filled, size=(count + count // 8 + 8) * filled // self._sequences)
             starts = np.concatenate([starts, drawn[self._begins[drawn]]])
+        if self.length == 1:
+            return starts[:count, None], np.ones((count, 1), bool)
         rows = (starts[:count, None] + np.arange(self.length)) % len(self.tape)
         valid = np.logical_and.accumulate(self.tape.next[rows] != NO_ROW, axis=1)
         return (rows[:, :1] + valid.cumsum(axis=1) - 1) % len(self.tape), valid

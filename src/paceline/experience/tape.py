@@ -141,6 +141,8 @@ def sequences(chunk: Tape, length: int) -> tuple[Array, Array]:
 
     Returns rows [pieces, length], and a mask that is False for padding. Padding repeats a piece's last step.
     """
+    if length == 1:
+        return (rows := chunk.steps[:, None]), np.ones(rows.shape, bool)
     starts, steps = trajectories(chunk)
     pieces = -(-steps // length)
     owner = np.repeat(np.arange(len(starts)), pieces)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paceline.core.jit import Indices, Vector, in_place_kernel
+from paceline.fused.simd import use_widest_vectors
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 _TINY = 1e-30  # below this a moment is dropped, before it decays into the slow subnormal numbers
@@ -21,6 +22,7 @@ class Moments(NamedTuple):
 
 @in_place_kernel
 def adam_step(state: Moments, learning_rate: float) -> None:
+    use_widest_vectors()
     weights, gradient, mean, square, steps = state
     steps[0] += 1
     correction = math.sqrt(1 - BETA2 ** float(steps[0]))

@@ -20,7 +20,7 @@ from paceline.fused.product import (
     product,
     transposed_product,
 )
-from paceline.fused.simd import PANEL, add_scaled, matrix_at
+from paceline.fused.simd import PANEL, add_scaled, dot, matrix_at
 
 NO_ACTIVATION, SWISH, NORM_RELU, LEAKY_RELU = range(4)  # NORM_RELU is LayerNorm without a gain, then ReLU
 
@@ -150,7 +150,8 @@ def pack_weights(stack: Stack) -> None:
     layers = stack.layers
     for depth in range(len(layers)):
         weight = matrix_at(stack.weights, layers[depth, WEIGHT], layers[depth, OUTPUTS], layers[depth, INPUTS])
-        pack_transposed(weight, stack.packed[layers[depth, PACKED] :])
+        if len(weight) > 1:
+            pack_transposed(weight, stack.packed[layers[depth, PACKED] :])
 
 
 @in_place_kernel
@@ -165,7 +166,12 @@ def forward(stack: Stack, inputs: Matrix) -> None:
         for first in range(0, rows, ROWS):
             count = min(ROWS, rows - first)
             outputs = matrix_at(scratch, rows * layers[depth, VALUES] + first * width, count, width)
-            product(matrix_at(inputs, first * fan_in, count, fan_in), stack.packed[layers[depth, PACKED] :], outputs)
+            block = matrix_at(inputs, first * fan_in, count, fan_in)
+            if width == 1:  # a value's head would fill a small part of a tile
+                for row in range(count):
+                    outputs[row, 0] = dot(block, row * fan_in, stack.weights, layers[depth, WEIGHT], fan_in)
+            else:
+                product(block, stack.packed[layers[depth, PACKED] :], outputs)
             activate(stack, depth, rows, first, outputs)
         inputs = matrix_at(scratch, rows * layers[depth, VALUES], rows, width)
 

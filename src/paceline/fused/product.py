@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel, inner_kernel
+from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel
 from paceline.core.steps import Array
 from paceline.fused.simd import PANEL, copy_run, matrix_at, tile_product, transpose_block
 
@@ -16,6 +16,7 @@ Offsets: TypeAlias = int | tuple[int, int] | Indices  # as `simd.tile_product` d
 
 TERMS = 4096 // PANEL  # summed in one sweep, so that their part of a panel stays in the first-level cache
 ROWS = 96  # in one sweep, so that their part of the left operand stays in the second-level cache
+SHORT_ROW = 64  # floats; reading down the columns of longer rows would use few of the cache's sets
 ALIGNMENT = 16  # floats in a cache line
 
 _six_rows, _four_rows, _half_panel = tile_product(6, PANEL), tile_product(4, PANEL), tile_product(6, PANEL // 2)
@@ -79,7 +80,7 @@ def pack_transposed(right: Matrix, packed: Vector) -> None:
                 packed[start + i // 8 * PANEL + i % 8] = right[min(column + i % 8, columns - 1), i // 8]
 
 
-@inner_kernel
+@in_place_kernel
 def multiply(left: Matrix, rows: Offsets, terms: Offsets, count: int, packed: Vector, out: Matrix, add: bool) -> None:
     """out[i, j] = the sum over k < `count` of left.flat[rows[i] + terms[k]] * right[k, j]. With `add`, it is +=."""
     height, columns = out.shape
@@ -113,6 +114,9 @@ def product(left: Matrix, packed: Vector, out: Matrix) -> None:
 def transposed_product(left: Matrix, right: Matrix, out: Matrix, spare: Vector, add: bool) -> None:
     """out = left.T @ right, or with `add`, +=. `spare` has space to pack both."""
     (terms, height), other = left.shape, spare[len(left) * -(-left.shape[1] // PANEL) * PANEL :]
-    pack(left, spare)
     pack(right, other)
-    multiply(matrix_at(spare, 0, terms, height), (1, PANEL * terms), PANEL, terms, other, out, add)
+    if height <= SHORT_ROW:
+        multiply(left, (1, PANEL), height, terms, other, out, add)
+    else:
+        pack(left, spare)
+        multiply(matrix_at(spare, 0, terms, height), (1, PANEL * terms), PANEL, terms, other, out, add)

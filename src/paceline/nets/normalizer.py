@@ -36,6 +36,10 @@ class Normalizer(nn.Module):
         self.register_buffer("squares", torch.ones(size))
         self.register_buffer("count", torch.tensor(1))
 
+    def statistics(self) -> list[Tensor]:
+        """Its buffers. `buffers` takes longer to list them than a copy takes."""
+        return [self.mean, self.squares, self.count]
+
     def deviation(self) -> Tensor:
         return (self.squares / self.count).sqrt_()
 
@@ -89,6 +93,9 @@ class RangeNormalizer(Normalizer):
         self.register_buffer("low", torch.full((size,), HUGE))  # `low` > `high` marks a value that was never seen
         self.register_buffer("high", torch.full((size,), -HUGE))
 
+    def statistics(self) -> list[Tensor]:
+        return [*super().statistics(), self.low, self.high]
+
     def deviation(self) -> Tensor:
         plain = (self.squares / self.count.clamp(min=1)).sqrt_()
         deviation = ((self.high - self.low) / RANGE_PARTS).clamp_(plain, MAX_WIDENING * plain)
@@ -132,7 +139,6 @@ def copied_normalizers(module: nn.Module) -> nn.Module:
 
 def copy_normalizers(source: nn.Module, target: nn.Module) -> None:
     """Give each of the target's normalisers, in however many bodies, the source's statistics for its sensor."""
-    originals = dict(normalizers(source))
+    originals = {sensor: normalizer.statistics() for sensor, normalizer in normalizers(source)}
     for sensor, normalizer in normalizers(target):
-        for buffer, original in zip(normalizer.buffers(), originals[sensor].buffers(), strict=True):
-            buffer.copy_(original)
+        torch._foreach_copy_(normalizer.statistics(), originals[sensor])

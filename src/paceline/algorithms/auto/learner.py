@@ -53,7 +53,7 @@ class AutoLearner(Learner):
         threads = max(1, context.spare_cores // 2)
         self._actor, self._critic = Network(self.policy, threads), Network(critic, threads)
         self._second_thread = (
-            ThreadPoolExecutor(1, "critic", torch.set_num_threads, (1,)) if context.spare_cores else None
+            ThreadPoolExecutor(1, "critic", torch.set_num_threads, (1,)) if context.cores > 1 else None
         )
         self._actor.optimizer.rates_of(self.policy.head.weight)[: context.spec.continuous] = rules.MEAN_RATE
         self._signals, self._cloning = context.make_rewards(), context.make_cloning(self.policy)

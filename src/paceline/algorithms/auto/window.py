@@ -42,8 +42,6 @@ class Window:
     @cached_property
     def sequences(self) -> tuple[Array, Array]:
         """Rows [sequences, length], and which of them are not padding."""
-        if self._length == 1:
-            return self.steps[:, None], np.ones((len(self.steps), 1), bool)
         return sequences(self.tape, self._length)
 
     @cached_property

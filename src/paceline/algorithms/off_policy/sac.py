@@ -28,6 +28,7 @@ from paceline.inference.fused_view import is_dense
 CHUNK_STEPS = 256  # enough to make the fixed cost of a chunk small
 OPEN_SEQUENCES, OPEN_STEPS = 256, 1 << 16  # the lower and upper bound of `cut_steps`
 SLICE_STEPS, SLICE_SAMPLES = 32, 2048  # at most, between two checks of the stop flag
+FUSED_SLICES = 4  # of those, that the fused kernels take at once
 SKILLED_ENTROPY_COEFFICIENT = 0.01
 FIRST_CRITIC_STEPS = 1024  # of play, before the critics are fitted to a policy from another trainer
 
@@ -73,7 +74,8 @@ class SACLearner(Learner):
         self._sequences = options.batch_size // length  # in a minibatch
         heavy = is_heavy(policy.spec, settings)
         self._threads = context.cores if heavy else 1
-        self._stride = 1 if cloning or heavy else min(SLICE_STEPS, math.ceil(SLICE_SAMPLES / options.batch_size))
+        stride = min(SLICE_STEPS, math.ceil(SLICE_SAMPLES / options.batch_size)) * (FUSED_SLICES if self.fused else 1)
+        self._stride = 1 if cloning or heavy else stride
         self._sums = EpisodeSums()
         self._updates = self._signal_updates = 0  # gradient steps taken, or skipped by a resume
         self._lacks_critics = self._has_values = False
