@@ -11,6 +11,7 @@ from paceline.fused.adam import Moments, adam_step
 from paceline.fused.choice import HALF_LOG_TAU, TINY, softmax
 from paceline.fused.dense import Stack, backward, forward, normalize, outputs_of, pack_weights
 from paceline.fused.maths import f32
+from paceline.fused.sharing import await_finish, await_offer, claim, finish, offer
 
 LOW, HIGH = -20.0, 2.0  # of log sigma
 
@@ -26,6 +27,17 @@ class Transitions(NamedTuple):
     rewards: Matrix  # for each signal, like the discounts
     discounts: Matrix
     noise: Matrix  # standard normal, for each continuous action
+
+
+class Given(NamedTuple):
+    """What a gradient step reads, beside the networks."""
+
+    log_alphas: Vector
+    branches: Indices
+    entropy_targets: Vector
+    scaling: Matrix
+    data: Transitions
+    batch_size: int
 
 
 @inner_kernel
@@ -145,59 +157,75 @@ def _run(stack: Stack, inputs: Matrix) -> Matrix:
 
 
 @kernel
-def gradients(
-    stacks: tuple[Stack, Stack, Stack, Stack, Stack],
-    log_alphas: Vector,
-    branches: Indices,
-    entropy_targets: Vector,
-    scaling: Matrix,
-    data: Transitions,
+def _states(observations: Matrix, begin: int, end: int, scaling: Matrix) -> Matrix:
+    states, rows = np.empty((end - begin, scaling.shape[1]), np.float32), np.empty(end - begin, np.int64)
+    for i in range(end - begin):
+        rows[i] = begin + i
+    normalize(observations, rows, scaling, states, 0)
+    return states
+
+
+@kernel
+def q_gradients(stacks: tuple[Stack, Stack, Stack], given: Given, begin: int, end: int, losses: Vector) -> None:
+    """Write what the rows from `begin` to `end` add to a minibatch's gradients of Q1 and Q2, and add to their `losses`.
+
+    The stacks are Q1, Q2 and V's target.
+    """
+    data, count, states = given.data, end - begin, _states(given.data.observations, begin, end, given.scaling)
+    inputs = np.empty((count, states.shape[1] + data.noise.shape[1]), np.float32)
+    targets, nothing = np.empty((count, data.rewards.shape[1]), np.float32), np.empty((0, 1), np.float32)
+    for stack in stacks:
+        pack_weights(stack)
+    later = _run(stacks[2], _states(data.following, begin, end, given.scaling))
+    for i in range(count):
+        for signal in range(targets.shape[1]):
+            targets[i, signal] = data.rewards[begin + i, signal] + data.discounts[begin + i, signal] * later[i, signal]
+    _q_inputs(states, data.continuous[begin:end], inputs)
+    for which in range(2):
+        values, picks = _run(stacks[which], inputs), data.discrete[begin:end]
+        delta = np.empty(values.shape, np.float32)
+        losses[2 + which] += _q_gradient(values, targets, picks, given.branches, 1 / given.batch_size, delta)
+        backward(stacks[which], inputs, delta, nothing, True)
+
+
+@kernel
+def policy_gradients(
+    stacks: tuple[Stack, Stack, Stack, Stack],
+    given: Given,
     begin: int,
     end: int,
-    batch_size: int,
+    after_q: bool,
     for_log_alphas: Vector,
     losses: Vector,
 ) -> None:
-    """Write what the rows from `begin` to `end` add to the gradients of a minibatch, and add to its four `losses`.
+    """Like `q_gradients`, for V, the policy and the entropy coefficients. The stacks are the policy, V, Q1 and Q2.
 
-    The stacks are the policy, V, Q1, Q2 and V's target.
+    With `after_q`, the last two are those that `q_gradients` has just run on the same rows.
     """
-    policy, value, q1, q2, target = stacks
+    policy, value, q1, q2 = stacks
+    log_alphas, branches, entropy_targets, scaling, data, batch_size = given
     count, size, share, learn = end - begin, data.noise.shape[1], 1 / batch_size, True
     signals, outputs, parts = data.rewards.shape[1], max(1, data.forbidden.shape[1]), max(1, len(branches))
     noise, masks, picks = data.noise[begin:end], data.forbidden[begin:end], data.discrete[begin:end]
-    states, actions = np.empty((count, scaling.shape[1]), np.float32), np.empty((count, size), np.float32)
+    states, actions = _states(data.observations, begin, end, scaling), np.empty((count, size), np.float32)
     inputs = np.empty((count, scaling.shape[1] + size), np.float32)
     for_inputs, nothing = np.empty(inputs.shape, np.float32), np.empty((0, size), np.float32)
     probs, log_probs = np.empty((count, outputs), np.float32), np.empty((count, len(log_alphas)), np.float32)
     targets, delta = np.empty((count, signals), np.float32), np.empty((count, signals), np.float32)
-    q_delta = np.empty((count, signals * outputs), np.float32)
-    alphas, rows = np.empty(len(log_alphas), np.float32), np.empty(count, np.int64)
+    q_delta, alphas = np.empty((count, signals * outputs), np.float32), np.empty(len(log_alphas), np.float32)
     for i in range(count):
-        rows[i], probs[i, 0] = begin + i, 1  # the probability stays 1 without branches
-    for stack in stacks:
-        pack_weights(stack)
-
-    # Q1 and Q2, on the recorded actions.
-    normalize(data.following, rows, scaling, states, 0)
-    later = _run(target, states)
-    for i in range(count):
-        for signal in range(signals):
-            targets[i, signal] = data.rewards[begin + i, signal] + data.discounts[begin + i, signal] * later[i, signal]
-    normalize(data.observations, rows, scaling, states, 0)
-    _q_inputs(states, data.continuous[begin:end], inputs)
-    first, second = _run(q1, inputs), _run(q2, inputs)
-    losses[2] += _q_gradient(first, targets, picks, branches, share, q_delta)
-    backward(q1, inputs, q_delta, nothing, learn)
-    losses[3] += _q_gradient(second, targets, picks, branches, share, q_delta)
-    backward(q2, inputs, q_delta, nothing, learn)
+        probs[i, 0] = 1  # it stays so without branches
+    for which in range(2 if after_q else 4):
+        pack_weights(stacks[which])
 
     # V, on fresh actions. Here and below, everything is summed over the branches, not averaged.
     head = _run(policy, states)
     _act(head, noise, masks, branches, actions, probs, log_probs)
-    if size:
+    if size or not after_q:
         _q_inputs(states, actions, inputs)
-        first, second = _run(q1, inputs), _run(q2, inputs)
+        forward(q1, inputs)
+        forward(q2, inputs)
+    first, second = outputs_of(q1, count), outputs_of(q2, count)
     for j in range(len(alphas)):
         alphas[j] = math.exp(log_alphas[j]) * (1 if j else parts)
     losses[0] += share * _soft_values(first, second, probs, log_probs, alphas, targets)
@@ -231,21 +259,38 @@ def follow(target: Vector, weights: Vector, tau: float) -> None:
 
 @kernel
 def fit(
-    adams: tuple[Moments, Moments, Moments],
-    stacks: tuple[Stack, Stack, Stack, Stack, Stack],
-    branches: Indices,
-    entropy_targets: Vector,
-    scaling: Matrix,
-    data: Transitions,
-    batch_size: int,
+    adams: tuple[Moments, Moments, Moments, Moments],
+    policy_stacks: tuple[Stack, Stack, Stack, Stack],
+    q_stacks: tuple[Stack, Stack, Stack],
+    given: Given,
     learning_rate: float,
     tau: float,
     losses: Vector,
+    counts: Indices,
+    helping: bool,
 ) -> None:
-    """Take a gradient step for each minibatch of `data`. `adams` are the policy's, the critics' and the entropy's."""
-    constants = adams[2].weights, branches, entropy_targets, scaling, data
-    for first in range(0, len(data.observations), batch_size):
-        gradients(stacks, *constants, first, first + batch_size, batch_size, adams[2].gradient, losses)
-        for adam in adams:
-            adam_step(adam, learning_rate)
-        follow(stacks[4].weights, adams[1].weights, tau)
+    """Take a gradient step for each minibatch of the data. `adams` are the policy's, V's, the entropy's and the Qs'.
+
+    A second thread may call it at the same time, `helping`, to take the Qs' gradients and steps: see `fused.sharing`.
+    """
+    for job in range(len(given.data.observations) // given.batch_size * 2):
+        begin, end, stepping = job // 2 * given.batch_size, (job // 2 + 1) * given.batch_size, job % 2
+        if helping:
+            if not await_offer(counts, job):
+                return
+        else:
+            offer(counts, job)
+            if stepping:
+                for which in range(3):
+                    adam_step(adams[which], learning_rate)
+                follow(q_stacks[2].weights, adams[1].weights, tau)
+            else:
+                policy_gradients(policy_stacks, given, begin, end, False, adams[2].gradient, losses)
+        if claim(counts, job):
+            if stepping:
+                adam_step(adams[3], learning_rate)
+            else:
+                q_gradients(q_stacks, given, begin, end, losses)
+            finish(counts, job)
+        if not helping:
+            await_finish(counts, job)

@@ -120,3 +120,16 @@ def test_fused_gradients_are_autograds(spec, signals, cores, monkeypatch):
         optimizers = nets.policy_adam, nets.value_adam, nets.entropy_adam
         outcomes.append([sums.float(), nets.target_weights, *([a.gradient, a.mean, a.weights] for a in optimizers)])
     torch.testing.assert_close(*outcomes, rtol=1e-3, atol=2e-5)
+
+
+@pytest.mark.parametrize("spec", [DISCRETE, HYBRID], ids=["discrete", "hybrid"])
+def test_a_helping_thread_changes_no_bit(spec):
+    tape, outcomes = made_up_chunk(spec, [30, 20, 10]), []
+    batches = minibatches(tape, np.tile(tape.steps, 100).reshape(300, 20, 1), signals=1)
+    for helped in False, True:
+        nets = networks(spec, ["extrinsic"])
+        take_steps = fused_sac.gradient_steps(nets, 20, 2, helped)
+        sums = [take_steps(batches, 1e-3, 0.1) for _ in range(5)]
+        outcomes.append([*sums, nets.policy_adam.weights, nets.value_adam.weights, nets.value_adam.count])
+    torch.testing.assert_close(*outcomes, rtol=0, atol=0)
+    assert outcomes[0][-1] == 1500

@@ -17,7 +17,15 @@ def test_the_faster_way_is_chosen_and_the_other_is_retried():
     chooser, clock, trial = Polling(True), [0.0], 1 / BLOCKS
     phases = [(4e-4, 6e-4)] * 2 + [(8e-4, 5e-4)] * 2 + [(4.9e-4, 5e-4)] * 2 + [(4e-4, 6e-4)] * 2
     shares = [round(share_polled(chooser, *phase, clock) / trial) for phase in phases]
-    assert shares == [11, 11, 11, 1, 1, 1, 1, 11]
+    assert shares == [23, 23, 23, 1, 1, 1, 1, 23]
+
+
+def test_a_burst_of_updates_before_a_trial_does_not_decide_it():
+    chooser, clock = Polling(True), 0.0
+    for number in range(CYCLE):
+        clock += (4e-4 if chooser.seconds else 6e-4) + 0.01 * (0 < CYCLE - BLOCK - number <= 12)
+        chooser.record(1e-4, clock)
+    assert chooser.seconds == SPIN_SECONDS
 
 
 def test_a_long_wait_or_a_lack_of_cores_stops_polling():

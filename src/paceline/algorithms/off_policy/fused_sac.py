@@ -10,15 +10,17 @@ from torch import Tensor
 from paceline.algorithms.common.shards import GradientShards, useful_threads
 from paceline.algorithms.off_policy.sac_losses import LOSSES, Minibatches, SACNetworks, SACUpdateFn
 from paceline.core.steps import Array
-from paceline.fused.adam import adam_step
-from paceline.fused.sac import Transitions, fit, follow, gradients
+from paceline.fused.adam import Moments, adam_step
+from paceline.fused.sac import Given, Transitions, fit, follow, policy_gradients, q_gradients
+from paceline.fused.sharing import leave, new_counts
 from paceline.inference.fused_view import FusedBody, concatenated
 from paceline.nets.fused_layers import FlatParameters
 
 PASSES = 5  # a gradient step costs about as much as this many steps of the policy alone
 
 
-def gradient_steps(nets: SACNetworks, batch_size: int, cores: int) -> SACUpdateFn:
+def gradient_steps(nets: SACNetworks, batch_size: int, cores: int, helped: bool = False) -> SACUpdateFn:
+    """If `helped`, a minibatch that is too small to split by rows is shared with a second thread by networks."""
     policy, target = nets.policy, nets.target_weights.numpy()
     states = [adam.arrays() for adam in (nets.policy_adam, nets.value_adam, nets.entropy_adam)]
     shards = [GradientShards(state.gradient) for state in states]
@@ -32,23 +34,40 @@ def gradient_steps(nets: SACNetworks, batch_size: int, cores: int) -> SACUpdateF
 
     replicas = [replica(0)]
     threads = min(cores, batch_size, useful_threads(PASSES * replicas[0][0].cost * batch_size))
-    replicas += map(replica, range(1, threads))
+    replicas += map(replica, range(1, threads)) if threads > 1 else [replica(0)]
     edges = [index * batch_size // threads for index in range(threads + 1)]
-    stacks = [tuple(body.dense.stack(-(-batch_size // threads)) for body in bodies) for bodies in replicas]
+    stacks: list[Any] = [tuple(body.dense.stack(-(-batch_size // threads)) for body in bodies) for bodies in replicas]
     for_entropy = [shards[2].gradient(index) for index in range(threads)]
 
-    def run(scaling: Array, data: Transitions, losses: Array, first: int, index: int) -> None:
-        span = first + edges[index], first + edges[index + 1], batch_size
-        gradients(stacks[index], *constants, scaling, data, *span, for_entropy[index], losses[index])  # type: ignore[arg-type]
+    def run(given: Given, losses: Array, first: int, index: int) -> None:
+        span = first + edges[index], first + edges[index + 1]
+        q_gradients(stacks[index][2:], given, *span, losses[index])
+        policy_gradients(stacks[index][:4], given, *span, True, for_entropy[index], losses[index])
+
+    def in_one_kernel(given: Given, learning_rate: float, tau: float, losses: Array) -> None:
+        """A small network's step takes little longer than the calls from Python would."""
+        *arrays, steps = states[1]
+        of_value, of_qs = zip(*(np.split(array, [len(target)]) for array in arrays), strict=True)
+        adams = states[0], Moments(*of_value, steps), states[2], Moments(*of_qs, steps.copy())
+        counts = new_counts()
+
+        def work(index: int) -> None:
+            try:
+                fit(adams, stacks[0][:4], stacks[1][2:], given, learning_rate, tau, losses, counts, index > 0)
+            finally:
+                if index:
+                    leave(counts)
+
+        shards[0].map(work, 1 + helped)
 
     def take_steps(minibatches: Minibatches, learning_rate: float, tau: float) -> Tensor:
-        data, scaling = _transitions(minibatches), replicas[0][0].encoder.scaling()
+        given = Given(*constants, replicas[0][0].encoder.scaling(), _transitions(minibatches), batch_size)
         losses = np.zeros((threads, len(LOSSES)), np.float32)
-        if threads == 1:  # a small network's step takes little longer than the calls from Python would
-            fit(tuple(states), stacks[0], *constants[1:], scaling, data, batch_size, learning_rate, tau, losses[0])  # type: ignore[arg-type]
+        if threads == 1:
+            in_one_kernel(given, learning_rate, tau, losses[0])
             return torch.from_numpy(losses[0])
         for first in range(0, minibatches.rows.size, batch_size):
-            shards[0].map(partial(run, scaling, data, losses, first), threads)
+            shards[0].map(partial(run, given, losses, first), threads)
             for state, own in zip(states, shards, strict=True):
                 own.add_up(threads)
                 adam_step(state, learning_rate)

@@ -45,7 +45,8 @@ class SACLearner(Learner):
         nets = SACNetworks(policy, list(settings.reward_signals), options.init_entcoef)
         self.fused = is_dense(policy.body, context.device)
         if self.fused:
-            fit = fused_sac.gradient_steps(nets, options.batch_size, context.cores)
+            free = context.spare_cores if settings.threaded else context.cores
+            fit = fused_sac.gradient_steps(nets, options.batch_size, context.cores, helped=free > 1)
         else:
             fit = sac_losses.gradient_steps(nets, device_memory)
         self._fused_value = FusedNetwork(nets.value, nets.value_adam) if self.fused else None

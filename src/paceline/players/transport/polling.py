@@ -6,13 +6,13 @@ both ways are timed at intervals.
 """
 
 from collections.abc import Callable
+from statistics import median
 
 SPIN_SECONDS = 0.003
 REST_ROUNDS = 8  # short waits that must follow a long one before polling is tried again
 BLOCK = 96  # rounds that are timed together
-BLOCKS = 12  # blocks in a cycle; the last block of each cycle tries the other way
-LONGEST_ROUND = 0.006  # seconds; a round's time is clipped to this, since a longer round included an update
-MARGIN = 0.9  # the other way is adopted if its block takes at most this share of the previous block's time
+BLOCKS = 24  # blocks in a cycle; the last block of each cycle tries the other way
+MARGIN = 0.9  # the other way is adopted if its median round takes at most this share of the previous block's
 
 
 class Polling:
@@ -20,7 +20,8 @@ class Polling:
         self.allowed = allowed
         self.core_needed: Callable[[], bool] = lambda: False  # by another thread, just now
         self._on, self._rest, self._rounds = True, 0, 0
-        self._ended = self._spent = self._before = 0.0  # the last round's end; this block's time, and the last one's
+        self._ended = self._before = 0.0  # the last round's end, and the last block's median round
+        self._times: list[float] = []  # of this block's rounds
 
     @property
     def seconds(self) -> float:
@@ -33,12 +34,13 @@ class Polling:
             self._rest = REST_ROUNDS
         elif self._rest:
             self._rest -= 1
-        self._spent += min(now - self._ended, LONGEST_ROUND)
+        self._times.append(now - self._ended)
         self._ended, self._rounds = now, self._rounds + 1
         if self._rounds % BLOCK == 0:
             self._end_block(self._rounds // BLOCK % BLOCKS)
 
     def _end_block(self, number: int) -> None:
-        if number == BLOCKS - 1 or (number == 0 and self._spent > MARGIN * self._before):
+        usual = median(self._times)  # a few rounds include an update, and would decide a mean
+        if number == BLOCKS - 1 or (number == 0 and usual > MARGIN * self._before):
             self._on = not self._on  # switch for the trial block, and switch back unless it was faster
-        self._before, self._spent = self._spent, 0.0
+        self._before, self._times = usual, []
