@@ -1,6 +1,6 @@
 """Race the yardstick's cases, and print each one's distance from its floor.
 
-    ../shared/loopback-only python benchmarks/floor.py [CASE...] [--upstream short|whole] [--seed N]
+    ../shared/loopback-only python benchmarks/floor.py [CASE...] [--upstream short|whole] [--seed N] [--more N]
 
 A case's floor is the game's time plus the time of its updates' matrix products, at the peak rate of all cores. The
 game's time is that of a trainer that learns nothing. The peak is the best rate of NumPy's, PyTorch's and Paceline's own
@@ -19,6 +19,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 import torch
@@ -126,14 +127,17 @@ def gradient_steps(node):
     return sum(child["count"] if name == "gradient_step" else gradient_steps(child) for name, child in children.items())
 
 
-def measure(name, peak, seed, upstream):
+def measure(name, peak, seed, upstream, more):
     next(rounds(CASES[name], cores(), "cpu"))  # so that the run compiles nothing on first use
     with tempfile.TemporaryDirectory() as folder:
         ours = race(PACELINE, name, seed, "--keep", folder)
         timers = json.loads(Path(folder, "results/race/run_logs/timers.json").read_text())
     work = operations(CASES[name], int(timers["metadata"]["gradient_samples"]) / int(timers["metadata"]["decisions"]))
     game = 1 / race(IDLE, name, seed, "--steps", IDLE_STEPS)["decisions_per_s"]
-    floor, rate = game + work / peak, ours["decisions_per_s"]
+    rates = [ours["decisions_per_s"], *(race(PACELINE, name, seed)["decisions_per_s"] for _ in range(more))]
+    theirs = race(UPSTREAM, name, seed) if upstream == "whole" else None
+    rates += [race(PACELINE, name, seed)["decisions_per_s"] for _ in range(more)]
+    floor, rate = game + work / peak, median(rates)
     row = {
         "Case": f"`{name}`",
         "Decisions a second": f"{rate:,}",
@@ -143,8 +147,9 @@ def measure(name, peak, seed, upstream):
         "Products, µs": f"{1e6 * work / peak:.1f}",
         "Times the floor": f"{1 / (rate * floor):.2f}",
     }
-    if upstream == "whole":
-        theirs = race(UPSTREAM, name, seed)
+    if more:
+        row["Each run's rate"] = " · ".join(f"{each:,}" for each in rates)
+    if theirs:
         row["Upstream's score"] = f"{theirs['score']:.3g}"
     elif upstream == "short":
         short, theirs = (race(each, name, seed, "--steps", SHORT_STEPS[name]) for each in (PACELINE, UPSTREAM))
@@ -165,6 +170,7 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)} (all)")
     parser.add_argument("--upstream", choices=["short", "whole"])
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--more", type=int, default=0, help="runs to add before and after upstream's, for a median")
     args = parser.parse_args()
     if unknown := set(args.cases) - set(CASES):
         parser.error(f"there is no case {unknown.pop()}")
@@ -178,7 +184,7 @@ def main():
         print(f"In bfloat16, for {' and '.join(IN_BFLOAT16)}: {peaks[IN_BFLOAT16[0]] / 1e9:.0f} GFLOP/s on all.")
     print()
     for number, name in enumerate(args.cases or CASES):
-        row = measure(name, peaks[name], args.seed, args.upstream)
+        row = measure(name, peaks[name], args.seed, args.upstream, args.more)
         if not number:
             print("|", " | ".join(row), "|\n" + "|---" * len(row) + "|")
         print("|", " | ".join(row.values()), "|", flush=True)

@@ -47,8 +47,8 @@ def gradient_steps(nets: SACNetworks, batch_size: int, cores: int, helped: bool 
     def in_one_kernel(given: Given, learning_rate: float, tau: float, losses: Array) -> None:
         """A small network's step takes little longer than the calls from Python would."""
         *arrays, steps = states[1]
-        of_value, of_qs = zip(*(np.split(array, [len(target)]) for array in arrays), strict=True)
-        adams = states[0], Moments(*of_value, steps), states[2], Moments(*of_qs, steps.copy())
+        of_value, of_qs = [each[: len(target)] for each in arrays], [each[len(target) :] for each in arrays]
+        adams = states[0], Moments._make([*of_value, steps]), states[2], Moments._make([*of_qs, steps.copy()])
         counts = new_counts()
 
         def work(index: int) -> None:
