@@ -5,11 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from paceline.core.jit import Matrix, Table, Vector, in_place_kernel
-from paceline.fused import product as exact
 from paceline.fused.adam import Moments, adam_step
-from paceline.fused.bfloat16 import product as rounded
-from paceline.fused.bfloat16.support import MANY_INPUTS, has_bfloat16
-from paceline.fused.product import aligned
+from paceline.fused.product import aligned, pack, pack_transposed, packed_size, product, transposed_product
 from paceline.fused.simd import copy_floats
 
 
@@ -34,20 +31,20 @@ class Step:
 
     def measure(self) -> None:
         for layer in self._layers:
-            layer.kernels.transposed_product(layer.joined, layer.joined, layer.covariance, layer.spare, True)
+            transposed_product(layer.joined, layer.joined, layer.covariance, layer.spare, True)
 
     def refresh(self) -> None:
         """Call after the bases have changed."""
         for layer in self._layers:
-            layer.kernels.pack(layer.basis, layer.there)
-            layer.kernels.pack_transposed(layer.basis, layer.back)
+            pack(layer.basis, layer.there)
+            pack_transposed(layer.basis, layer.back)
 
     def finish(self, learning_rate: float) -> None:
         for layer in self._layers:
-            layer.multiply(layer.joined, layer.there, layer.rotated_gradient)
+            product(layer.joined, layer.there, layer.rotated_gradient)
         adam_step(self._moments, learning_rate)
         for layer in self._layers:
-            layer.multiply(layer.rotated_change, layer.back, layer.joined)
+            product(layer.rotated_change, layer.back, layer.joined)
         apply(self._joined, self._table, self._moments.weights, self._rates, self._weights)
 
 
@@ -58,16 +55,8 @@ class _Layer:
             flat[start:][: outputs * columns].reshape(outputs, columns)
             for flat in (joined, moments.gradient, moments.weights)
         )
-        self.kernels = rounded if columns > MANY_INPUTS and has_bfloat16() else exact
-        size = self.kernels.packed_size
-        self.there, self.back = aligned(size(columns, columns)), aligned(size(columns, columns))
-        self.spare = aligned(2 * size(outputs, columns) + size(columns, outputs))
-
-    def multiply(self, left: Matrix, packed: Vector, out: Matrix) -> None:
-        if self.kernels is exact:
-            exact.product(left, packed, out)
-        else:
-            rounded.product(left, packed, out, self.spare)
+        self.there, self.back = (aligned(packed_size(columns, columns)) for _ in range(2))  # the basis, and its inverse
+        self.spare = aligned(2 * packed_size(outputs, columns))
 
 
 @in_place_kernel

@@ -10,7 +10,7 @@ from paceline.core.jit import Vector
 from paceline.fused import convolution
 from paceline.fused.bfloat16 import convolution as rounded_convolution
 from paceline.fused.bfloat16 import dense as rounded_dense
-from paceline.fused.bfloat16.support import is_large
+from paceline.fused.bfloat16.support import LEAST_WEIGHTS
 from paceline.fused.bfloat16.tiles import DEPTH
 from paceline.fused.convolution import RUN, Filters, ImageEncoder
 from paceline.fused.dense import LEAKY_RELU, NO_ACTIVATION, Dense, Layer
@@ -32,8 +32,7 @@ class FlatParameters:
     def dense(self, layers: Iterable[tuple[nn.Linear, int]], near_zero: bool = False) -> Dense:
         """From linear layers, each with its activation. Only inputs that stay `near_zero` can bear bfloat16."""
         stack = [self._layer(each.weight, each.bias, kind) for each, kind in layers]
-        weights = sum(each.inputs * each.outputs for each in stack)
-        rounds = self.bfloat16 and near_zero and is_large(stack[0].inputs, weights)
+        rounds = self.bfloat16 and near_zero and sum(each.inputs * each.outputs for each in stack) >= LEAST_WEIGHTS
         return Dense(self.weights, self.gradient, stack, rounded_dense.BFLOAT16 if rounds else None)
 
     def recurrent(self, layers: Iterable[tuple[nn.Linear, int]], lstm: nn.LSTM) -> tuple[Dense, Lstm]:

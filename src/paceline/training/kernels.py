@@ -3,7 +3,7 @@
 from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core.compilation import Task
 from paceline.core.spec import Spec
-from paceline.fused.bfloat16.support import has_bfloat16, is_large
+from paceline.fused.bfloat16.support import LEAST_WEIGHTS, has_bfloat16
 
 
 def for_settings(settings: RunSettings, local: bool) -> list[Task]:
@@ -40,9 +40,8 @@ def for_sensors(spec: Spec, settings: BehaviorSettings, learning: bool) -> list[
         module = "fused.bfloat16.convolution" if large else "fused.convolution"
         tasks += [_in(module, "weight_gradient", "image_gradient")] * learning
         tasks += [_in(module, "convolve") + _in("fused.convolution", "transpose_each")]
-    inputs = sum(sensor.size for sensor in spec.sensors)
-    weights = (inputs + network.hidden_units * (network.num_layers - 1)) * network.hidden_units
-    if large or (rounds and network.normalize and is_large(inputs, weights)):
+    inputs = sum(sensor.size for sensor in spec.sensors) + network.hidden_units * (network.num_layers - 1)
+    if large or (rounds and network.normalize and inputs * network.hidden_units >= LEAST_WEIGHTS):
         tasks.insert(0, _in("fused.bfloat16.dense", "backward", "forward", "pack_weights"))
     return tasks
 

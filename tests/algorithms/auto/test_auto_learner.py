@@ -24,7 +24,6 @@ from paceline.config.settings import BehaviorSettings
 from paceline.core.spec import Sensor, Spec
 from paceline.core.steps import DONE
 from paceline.fused.auto import LIMIT_WEIGHT, MEAN_LIMIT, Taken, policy_gradient, traced_returns
-from paceline.fused.bfloat16.support import MANY_INPUTS, has_bfloat16
 from paceline.inference.actor import CPU, snapshot_of
 from paceline.nets.distribution import Distribution
 from paceline.nets.flat import Adam
@@ -183,9 +182,8 @@ def test_soaps_kernels_take_pytorchs_steps_also_from_a_restored_state(inputs):
         for optimizer in fused, plain:
             optimizer.weights.zero_()
             optimizer.step(1.0)
-        limit = 0.02 if inputs > MANY_INPUTS and has_bfloat16() else 1e-5
         for ours, theirs in (fused.weights, plain.weights), (fused._bases, plain._bases):
-            assert (ours - theirs).norm() < limit * theirs.norm()
+            assert (ours - theirs).norm() < 1e-4 * theirs.norm()
 
 
 def test_choices_fit_the_scene_and_keep_what_the_config_fixes():

@@ -8,20 +8,12 @@ import sys
 from paceline.fused.simd import FEATURES
 
 VARIABLE = "PACELINE_BFLOAT16"  # 0 keeps all products in float32
-LEAST_WEIGHTS, MANY_INPUTS = (
-    100_000,
-    320,
-)  # below both, a dense stack gains too little to pay for compiling more kernels
+LEAST_WEIGHTS = 100_000  # in a dense stack; a smaller one gains too little to pay for compiling more kernels
 ARCH_PRCTL, REQUEST_PERMISSION, TILE_DATA = 158, 0x1023, 18  # Linux's system call, and its arguments
 
 
 def has_bfloat16() -> bool:
     return os.environ.get(VARIABLE) != "0" and _tiles_permitted()
-
-
-def is_large(inputs: int, weights: int) -> bool:
-    """Whether a dense stack is worth running on the matrix unit."""
-    return weights >= LEAST_WEIGHTS or inputs >= MANY_INPUTS
 
 
 @functools.cache
