@@ -101,11 +101,18 @@ class RangeNormalizer(Normalizer):
         deviation = ((self.high - self.low) / RANGE_PARTS).clamp_(plain, MAX_WIDENING * plain)
         return deviation.where(self.high > self.low, HUGE)
 
+    def _by_feature(self, rows: Tensor) -> Tensor:
+        rows = rows.movedim(1, -1).flatten(0, -2) if self._rank == 3 else rows.flatten(0, -2)
+        return rows[rows.any(1)] if self._rank == 2 else rows
+
+    def covers(self, rows: Tensor) -> bool:
+        """Whether no value lies beyond its range so far by more than half of that range."""
+        rows, margin = self._by_feature(rows), (self.high - self.low) / 2
+        return bool(((rows >= self.low - margin) & (rows <= self.high + margin)).all())
+
     @torch.no_grad()
     def update(self, rows: Tensor) -> None:
-        rows = rows.movedim(1, -1).flatten(0, -2) if self._rank == 3 else rows.flatten(0, -2)
-        if self._rank == 2:
-            rows = rows[rows.any(1)]
+        rows = self._by_feature(rows)
         if not len(rows):
             return
         self.mean.copy_(rows[0].where(self.low > self.high, self.mean))  # the old count says nothing of a new value
@@ -130,6 +137,15 @@ def normalizers(module: nn.Module) -> list[tuple[int, Normalizer]]:
 def update_normalizers(module: nn.Module, observations: Sequence[Tensor | Array]) -> None:
     for sensor, normalizer in normalizers(module):
         normalizer.update(torch.as_tensor(observations[sensor], device=normalizer.mean.device))
+
+
+def ranges_cover(module: nn.Module, observations: Sequence[Array]) -> bool:
+    """Whether each of the module's `RangeNormalizer`s covers these observations."""
+    return all(
+        normalizer.covers(torch.as_tensor(observations[sensor], device=normalizer.mean.device))
+        for sensor, normalizer in normalizers(module)
+        if isinstance(normalizer, RangeNormalizer)
+    )
 
 
 def copied_normalizers(module: nn.Module) -> nn.Module:

@@ -15,7 +15,7 @@ KEEP_SECONDS = 0.05  # of work between copies; a copy after each of SAC's short 
 class Rollback:
     def __init__(self, learner: Trainable) -> None:
         optimizers, modules = learner.optimizers.values(), learner.modules.values()
-        own = [adam for adam in optimizers if isinstance(adam, Adam)]  # their tensors last, so they are copied in place
+        own = [adam for adam in optimizers if isinstance(adam, Adam)]  # their state is copied in place
         self._optimizers = [optimizer for optimizer in optimizers if not isinstance(optimizer, Adam)]
         covered = {adam.weights.untyped_storage().data_ptr() for adam in own}
         parameters = [parameter.detach() for module in modules for parameter in module.parameters()]

@@ -224,6 +224,20 @@ def test_the_normalizers_stand_still_in_a_lull_since_nothing_would_correct_the_p
     assert followed == follows
 
 
+def test_a_value_that_first_changes_in_a_lull_still_reaches_the_policy():
+    settings = choose(BehaviorSettings.model_validate({"trainer_type": "auto"}), HYBRID, Scene())
+    learner, highest = make_learner(HYBRID, settings, CPU, np.random.default_rng(0), 1), []
+    sensor, normalizer = normalizers(learner.policy)[0]
+    for eventful, flag in (True, 0), (False, 0), (False, 1):
+        chunk = random_chunk(HYBRID, [16] * 64)
+        chunk.log_probs[:], chunk.endings[:], chunk.group_rewards[:] = -1, 0, 0
+        chunk.rewards[:], chunk.observations[sensor][:, 0] = chunk.rewards * eventful, flag
+        learner.add(chunk, Metrics())
+        learner.update(0, Metrics(), Event())
+        highest.append((normalizer.high[0].item(), int(normalizer.count)))
+    assert highest == [(0, 1024), (0, 1024), (1, 2048)]
+
+
 def test_rare_rewards_do_not_pause_learning():
     assert not rules.Experience(steps=100_000, changes=20, uneventful=30_000).is_quiet(2560)
     assert rules.Experience(steps=100_000, changes=20, uneventful=40_000).is_quiet(2560)

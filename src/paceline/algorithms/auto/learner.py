@@ -33,6 +33,7 @@ from paceline.experience.tape import Tape, joined
 from paceline.fused.auto import MAX_LOG_RATIO
 from paceline.nets.critic import Critic
 from paceline.nets.group_critic import GroupCritic
+from paceline.nets.normalizer import ranges_cover
 from paceline.nets.policy import Policy
 
 MAX_LOG_WEIGHT = 0.7  # importance weights are cut off at about 2
@@ -135,7 +136,8 @@ class AutoLearner(Learner):
         tape, self._chunks = joined(self._chunks), []
         steps, rewards = tape.steps, np.zeros((len(tape), len(self._signals)), np.float32)
         lull = self._seen.add(tape, (tape.rewards + tape.group_rewards)[tape.next[steps]])
-        if not (self._is_paused() or (lull and self._only_extrinsic)):  # new statistics would change the policy too
+        settled = self._is_paused() or (lull and self._only_extrinsic)  # new statistics would change the policy too
+        if not (settled and ranges_cover(self.policy, tape.observations)):
             update_normalizers_from(tape, self.policy, self._critic_module)
         for index, signal in enumerate(self._signals):
             signal.add(tape)
