@@ -40,8 +40,10 @@ _PPO: dict[str, Any] = {
 }
 _TARGETS = "paceline.fused.ppo:head_gradient", "paceline.experience.returns:lambda_returns"
 _ATTENTION = tuple(f"paceline.fused.attention:{name}" for name in ("add_rows", "attend", "attend_back"))
-_AUTO = tuple(f"paceline.fused.auto:{name}" for name in ("log_probabilities", "policy_gradient", "traced_returns"))
-_AUTO += "paceline.fused.soap:join", "paceline.fused.soap:apply"
+_AUTO = tuple(
+    f"paceline.fused.auto:{name}" for name in ("linked", "log_probabilities", "policy_gradient", "traced_returns")
+)
+_AUTO += "paceline.fused.soap:join", "paceline.fused.soap:finish"
 _SAC = ("paceline.fused.sac:fit",)
 
 
@@ -64,6 +66,7 @@ BUILT_IN = {
             "paceline.algorithms.auto.learner:AutoLearner",
             auto.DEFAULTS,
             kernels=_AUTO,
+            dense_update=("paceline.fused.auto_steps:take_steps",),
             choose="paceline.algorithms.auto.choices:choose",
             without_config=auto.WITHOUT_CONFIG,
             bfloat16=True,

@@ -86,7 +86,11 @@ class Evidence:
         """Up to so many sampled steps and events, with no step twice."""
         sample, rare = self.sample.thinned(ordinary), self.events.thinned(events)
         keys = [each.episode.astype(np.int64) << 32 | each.age.astype(np.int64) for each in (sample, rare)]
-        return sample[~np.isin(*keys)] + rare
+        rows = np.flatnonzero(~np.isin(*keys))
+        table = np.empty((len(rows) + len(rare), sample.layout.width), np.float32)  # it can be large, so is copied once
+        self.sample.table.take(rows * self.sample.stride(ordinary), 0, table[: len(rows)], "clip")
+        table[len(rows) :] = rare.table
+        return Transitions(sample.layout, table)
 
     @property
     def open_ages(self) -> Array:

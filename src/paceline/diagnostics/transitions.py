@@ -86,7 +86,10 @@ class Transitions:
 
     def thinned(self, count: int) -> "Transitions":
         """At most `count` rows, evenly spaced."""
-        return self[:: max(1, -(-len(self) // count))]
+        return self[:: self.stride(count)]
+
+    def stride(self, count: int) -> int:
+        return max(1, -(-len(self) // count))
 
     def __add__(self, other: "Transitions") -> "Transitions":
         return Transitions(self.layout, np.concatenate([self.table, other.table]))

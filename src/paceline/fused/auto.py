@@ -23,6 +23,28 @@ class Taken(NamedTuple):
     discrete: Choices
 
 
+class Link(NamedTuple):
+    """What an anchor holds in place: the first outputs times `scales`, and then each branch's probabilities."""
+
+    scales: Vector
+    branches: Indices
+
+
+@kernel
+def linked(link: Link, outputs: Matrix) -> Matrix:
+    result, forbidden = np.empty(outputs.shape, np.float32), np.empty((1, outputs.shape[1]), np.bool_)
+    for j in range(outputs.shape[1]):
+        forbidden[0, j] = False
+    for i in range(len(outputs)):
+        start = len(link.scales)
+        for j in range(start):
+            result[i, j] = outputs[i, j] * link.scales[j]
+        for size in link.branches:
+            softmax(outputs, i, 0, forbidden, 0, start, start + size, result[i])
+            start += size
+    return result
+
+
 @kernel
 def log_probabilities(head: Matrix, log_sigma: Vector, taken: Taken, rows: Indices, probs: Matrix) -> Vector:
     """The log-probability of each row's whole action. Writes the choices' probabilities into `probs`."""

@@ -16,7 +16,7 @@ from paceline.fused.activations import LEAK
 from paceline.fused.dense import Dense
 from paceline.fused.maths import f32
 from paceline.fused.product import Scratch, aligned, multiply, pack, pack_transposed, packed_size, product
-from paceline.fused.simd import add_scaled, matrix_at, use_widest_vectors
+from paceline.fused.simd import add_scaled, matrix_at, transpose_block, use_widest_vectors
 
 Images: TypeAlias = Annotated[Array, "uint8[:, ::1]", "float32[:, ::1]"]  # [n, values]; bytes stand for 0 to 1
 
@@ -35,6 +35,7 @@ class Tables(NamedTuple):
     cell: int  # its values
     places: int  # cells up to the last at which a patch starts, rounded up
     runs: Indices  # the offsets of all cells that patches at those places would cover, in runs of RUN values
+    pairs: Indices  # every other entry of `patch`
 
 
 class Filters(NamedTuple):
@@ -67,11 +68,11 @@ class ImageEncoder:
         shape: tuple[int, ...],
         filters: Sequence[Filters],
         dense: Dense,
-        kernels: ConvolutionKernels,
+        kernels: Sequence[ConvolutionKernels],  # for each convolution
     ) -> None:
         self._layers: list[_Convolution] = []
-        for each in filters:
-            self._layers.append(_Convolution(weights, gradient, shape, each, bool(self._layers), kernels))
+        for each, own in zip(filters, kernels, strict=True):
+            self._layers.append(_Convolution(weights, gradient, shape, each, bool(self._layers), own))
             shape = self._layers[-1].shape
         self._dense, self._channels, self._flattened = dense, shape[0], Scratch()
         self.width, self.cost = dense.width, dense.cost + sum(layer.cost for layer in self._layers)
@@ -117,7 +118,8 @@ def _tables(shape: tuple[int, ...], side: int, stride: int, channels_last: bool)
     neighbours = channels * (side if stride == 1 else stride)
     in_filter = (channel[:, None, None] + row[:side, None] + column[:side]).reshape(-1)
     order = np.argsort(in_filter)[np.argsort(np.argsort(patch))]
-    return Tables(corners.reshape(-1), patch, neighbours, corners.shape[1], span, len(cell), places, runs), order
+    sizes = neighbours, corners.shape[1], span, len(cell), places
+    return Tables(corners.reshape(-1), patch, *sizes, runs, patch[::2].copy()), order
 
 
 class _Convolution:
@@ -173,7 +175,7 @@ def _spare_size(tables: Tables, filters: int) -> int:
 
 
 @inner_kernel
-def _load(images: Images, row: int, scale: float, image: Vector) -> None:
+def load_image(images: Images, row: int, scale: float, image: Vector) -> None:
     use_widest_vectors()
     for i in range(images.shape[1]):
         image[i] = f32(images[row, i]) * f32(scale)
@@ -220,7 +222,7 @@ def convolve(
 ) -> None:
     corners, patch, size = tables.corners, tables.patch, outputs.shape[1]
     for n in range(len(rows)):
-        _load(images, rows[n], scale, image)
+        load_image(images, rows[n], scale, image)
         output = matrix_at(outputs, n * size, len(corners), size // len(corners))
         multiply(matrix_at(image, 0, 1, len(image)), corners, patch, len(patch), packed, output, False)
         add_bias_and_leak(outputs, n, biases)
@@ -242,7 +244,7 @@ def weight_gradient(
     """Add to the last two: [patch, filters] and [pixels x filters]. `delta` becomes the gradient before the ReLU."""
     corners, patch, size = tables.corners, tables.patch, outputs.shape[1]
     for n in range(len(rows)):
-        _load(images, rows[n], scale, image)
+        load_image(images, rows[n], scale, image)
         leak_backward(outputs, delta, n, for_biases)
         pack(matrix_at(delta, n * size, len(corners), size // len(corners)), spare)
         multiply(matrix_at(image, 0, 1, len(image)), patch, corners, len(corners), spare, for_weights, True)
@@ -266,7 +268,12 @@ def transpose_each(source: Matrix, height: int, target: Matrix) -> None:
     size = source.shape[1]
     width = size // height
     for n in range(len(source)):
-        old, new = matrix_at(source, n * size, height, width), matrix_at(target, n * size, width, height)
-        for i in range(width):
-            for j in range(height):
-                new[i, j] = old[j, i]
+        old = matrix_at(source, n * size, height, width)
+        if height >= 8 and width >= 4:  # the last blocks overlap the others
+            for first in range(0, height, 8):
+                for left in range(0, width, 4):
+                    row, column = min(first, height - 8), min(left, width - 4)
+                    transpose_block(old, row, column, target, n * size + column * height + row, height)
+        else:
+            for i in range(size):
+                target[n, i] = old[i % height, i // height]

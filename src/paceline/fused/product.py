@@ -74,7 +74,7 @@ def pack_transposed(right: Matrix, packed: Vector) -> None:
         if terms >= 4:
             for first in range(0, terms, 4):
                 k = min(first, terms - 4)
-                transpose_block(right, column, k, packed, start + k * PANEL)
+                transpose_block(right, column, k, packed, start + k * PANEL, PANEL)
         else:
             for i in range(8 * terms):
                 packed[start + i // 8 * PANEL + i % 8] = right[min(column + i % 8, columns - 1), i // 8]

@@ -3,6 +3,7 @@
 Each function here can be called only from a kernel. Arrays are contiguous float32, and are indexed as if flat.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from paceline.fused.llvm import FLOAT, INT, array_of, at_most, broadcast, data_o
 FEATURES = set((numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()).split(","))
 # A tile of the product is up to 6 rows of PANEL columns: 12 registers with AVX2 or AVX-512, and 24 with NEON.
 PANEL = 32 if "+avx512f" in FEATURES else 16
+LANES = PANEL // 2  # floats in the widest vector
 
 
 @intrinsic
@@ -48,13 +50,13 @@ def matrix_at(_typing: Any, flat: Any, _start: Any, _rows: Any, _columns: Any) -
     return kind(flat, types.intp, types.intp, types.intp), build
 
 
-def tile_product(height: int, width: int) -> Any:
+def tile_product(height: int, width: int, run: int = 1) -> Any:
     """Make the function `tile(left, rows, terms, panel, out, place, add)`, for `height` x `width` values of `out`.
 
     `place` is (first row, first column, first term, last term + 1). For each row i and column j of the tile, it sums
     left[rows[i] + terms[k]] * panel[k, j] over the terms k. `rows` and `terms` are each an array of offsets, a stride,
     or a pair of strides: within a group of PANEL indices, and between groups. The sums are written to `out`, or added
-    to it. A tile may overhang the edges of `out`.
+    to it. A tile may overhang the edges of `out`. With a `run`, column j reads `left` j % run places further on.
     """
     vector = ir.VectorType(FLOAT, width)
 
@@ -104,7 +106,8 @@ def tile_product(height: int, width: int) -> Any:
             factors = builder.load(vector_at(builder, panel, builder.mul(loop.index, number(PANEL)), width), align=4)
             term = offset(2, loop.index)
             for source, total in zip(sources, sums, strict=True):
-                factor = broadcast(builder, builder.load(builder.gep(source, [term])), width)
+                values = builder.load(vector_at(builder, source, term, run), align=4)
+                factor = shuffle(builder, values, values, list(range(run)) * (width // run))
                 product = builder.fmul(factor, factors, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for place, total in zip(places, sums, strict=True):
@@ -116,6 +119,64 @@ def tile_product(height: int, width: int) -> Any:
         return types.none(left, rows, terms, panel, out, types.UniTuple(types.intp, 4), types.boolean), build
 
     return intrinsic(tile)
+
+
+def tile_of_dots(height: int, width: int) -> Any:
+    """Make the function `tile(left, right, out, row, column)`, for `height` x `width` values of out = left @ right.T.
+
+    The rows' length must be a multiple of LANES. A tile may overhang the edges of `out`.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        left, right, out = (array_of(context, builder, signature.args[i], arguments[i]) for i in range(3))
+        size, number = cgutils.unpack_tuple(builder, left.shape)[1], arguments[3].type
+        edges = cgutils.unpack_tuple(builder, out.shape)
+        rows, columns = (  # past an edge, the last one is repeated
+            [at_most(builder, builder.add(first, number(i)), builder.sub(edge, number(1))) for i in range(count)]
+            for first, edge, count in zip(arguments[3:], edges, (height, width), strict=True)
+        )
+        zeros = ir.Constant(ir.VectorType(FLOAT, LANES), None)
+        sums = [cgutils.alloca_once_value(builder, zeros) for _ in range(height * width)]
+        with cgutils.for_range_slice(builder, number(0), size, number(LANES)) as (k, _):
+            factors = (
+                [
+                    builder.load(vector_at(builder, matrix.data, builder.add(builder.mul(i, size), k), LANES), align=4)
+                    for i in indices
+                ]
+                for matrix, indices in ((left, rows), (right, columns))
+            )
+            for total, pair in zip(sums, itertools.product(*factors), strict=True):
+                product = builder.fmul(*pair, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
+        for total, (row, column) in zip(sums, itertools.product(rows, columns), strict=True):
+            place = builder.gep(out.data, [builder.add(builder.mul(row, edges[1]), column)])
+            builder.store(_added_up(builder, builder.load(total)), place)
+        return context.get_dummy_value()
+
+    def tile(_typing: Any, left: Any, right: Any, out: Any, _row: Any, _column: Any) -> Any:
+        return types.none(left, right, out, types.intp, types.intp), build
+
+    return intrinsic(tile)
+
+
+def _added_up(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        vector = builder.fadd(*(shuffle(builder, vector, vector, list(range(i, i + half))) for i in (0, half)))
+    return builder.extract_element(vector, INT(0))
+
+
+@intrinsic
+def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
+    """Start to fetch the line of array.flat[index] into the second-level cache. The array may have any type."""
+
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        place = builder.gep(data_of(context, builder, array, arguments[0]), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.bitcast(place, cgutils.voidptr_t), INT(0), INT(2), INT(1)])  # to read, as data
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp), build
 
 
 def _along(builder: Any, size: Any, step: Callable[[Any, int], None], widths: tuple[int, ...] = (8, 1)) -> None:
@@ -145,10 +206,7 @@ def dot(_typing: Any, first: Any, _at: Any, second: Any, _to: Any, _size: Any) -
             builder.store(builder.fadd(builder.load(sums[width]), product, flags=["contract"]), sums[width])
 
         _along(builder, arguments[4], step)
-        total = builder.load(sums[8])
-        for half in 4, 2, 1:
-            total = builder.fadd(*(shuffle(builder, total, total, list(range(i, i + half))) for i in (0, half)))
-        return builder.extract_element(builder.fadd(total, builder.load(sums[1])), INT(0))
+        return builder.fadd(*(_added_up(builder, builder.load(total)) for total in sums.values()))
 
     return types.float32(first, types.intp, second, types.intp, types.intp), build
 
@@ -211,14 +269,14 @@ def copy_run(_typing: Any, source: Any, _start: Any, target: Any, _to: Any) -> A
 
 
 @intrinsic
-def transpose_block(_typing: Any, source: Any, _row: Any, _column: Any, target: Any, _to: Any) -> Any:
-    """Write source[row : row + 8, column : column + 4].T to `target`, at `to`, `to` + PANEL, and so on.
+def transpose_block(_typing: Any, source: Any, _row: Any, _column: Any, target: Any, _to: Any, _stride: Any) -> Any:
+    """Write source[row : row + 8, column : column + 4].T to `target`, at `to`, `to` + `stride`, and so on.
 
     Below the bottom edge of `source`, its last row is repeated.
     """
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        whole, (_, row, column, _, to) = array_of(context, builder, source, arguments[0]), arguments
+        whole, (_, row, column, _, to, stride) = array_of(context, builder, source, arguments[0]), arguments
         (count, columns), number = cgutils.unpack_tuple(builder, whole.shape), row.type
 
         def four(i: int) -> Any:
@@ -234,7 +292,7 @@ def transpose_block(_typing: Any, source: Any, _row: Any, _column: Any, target: 
             parts = [shuffle(builder, parts[i], parts[i + 2], order) for i in range(2) for order in orders]
         data = data_of(context, builder, target, arguments[3])
         for i, part in enumerate(parts):
-            builder.store(part, vector_at(builder, data, builder.add(to, number(i * PANEL)), 8), align=4)
+            builder.store(part, vector_at(builder, data, builder.add(to, builder.mul(number(i), stride)), 8), align=4)
         return context.get_dummy_value()
 
-    return types.none(source, types.intp, types.intp, target, types.intp), build
+    return types.none(source, types.intp, types.intp, target, types.intp, types.intp), build

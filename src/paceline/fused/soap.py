@@ -1,81 +1,86 @@
-"""The step of `nets.soap` on a CPU. A layer's *joined* matrix [outputs, inputs + 1] has its bias as a last column."""
+"""The step of `nets.soap` on a CPU. A layer's *joined* matrix [outputs, inputs + 1] has its bias as a last column.
+
+A step is `join`, then `refresh` if the bases have changed, and then `finish`.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from paceline.core.jit import Matrix, Table, Vector, in_place_kernel
+from paceline.core.jit import Table, Vector, in_place_kernel
 from paceline.fused.adam import Moments, adam_step
 from paceline.fused.product import aligned, pack, pack_transposed, packed_size, product, transposed_product
-from paceline.fused.simd import copy_floats
+from paceline.fused.simd import copy_floats, matrix_at
+
+# The columns of `State.layers`: the fields of a `Rotation`, and where its packed basis and that one's inverse start.
+START, OUTPUTS, COLUMNS, COVARIANCE, THERE, BACK = range(6)
 
 
 class Rotation(NamedTuple):
     start: int  # of the layer's weight in the flat arrays; its bias follows
     outputs: int
-    covariance: Matrix
-    basis: Matrix
+    columns: int  # of its joined matrix
+    covariance: int  # where that starts in the bases; its eigenvectors follow
 
 
-class Step:
-    """Call `join`, then `measure` and `refresh` where they are due, and then `finish`."""
-
-    def __init__(self, moments: Moments, rates: Vector, rotations: list[Rotation]) -> None:
-        self._weights, self._rates, self._joined = moments.weights, rates, aligned(len(rates))
-        self._moments = moments._replace(weights=np.zeros_like(rates))  # so Adam's step leaves the change there
-        self._table = np.array([(each.start, each.outputs, len(each.basis) - 1) for each in rotations], np.int64)
-        self._layers = [_Layer(each, self._joined, self._moments) for each in rotations]
-
-    def join(self) -> None:
-        join(self._moments.gradient, self._table, self._joined)
-
-    def measure(self) -> None:
-        for layer in self._layers:
-            transposed_product(layer.joined, layer.joined, layer.covariance, layer.spare, True)
-
-    def refresh(self) -> None:
-        """Call after the bases have changed."""
-        for layer in self._layers:
-            pack(layer.basis, layer.there)
-            pack_transposed(layer.basis, layer.back)
-
-    def finish(self, learning_rate: float) -> None:
-        for layer in self._layers:
-            product(layer.joined, layer.there, layer.rotated_gradient)
-        adam_step(self._moments, learning_rate)
-        for layer in self._layers:
-            product(layer.rotated_change, layer.back, layer.joined)
-        apply(self._joined, self._table, self._moments.weights, self._rates, self._weights)
+class State(NamedTuple):
+    moments: Moments  # with zeros for its weights, so that Adam's step leaves the change there
+    weights: Vector
+    rates: Vector
+    bases: Vector
+    layers: Table
+    packed: Vector
+    joined: Vector  # laid out like the weights
+    spare: Vector
 
 
-class _Layer:
-    def __init__(self, rotation: Rotation, joined: Vector, moments: Moments) -> None:
-        (start, outputs, self.covariance, self.basis), columns = rotation, len(rotation.basis)
-        self.joined, self.rotated_gradient, self.rotated_change = (
-            flat[start:][: outputs * columns].reshape(outputs, columns)
-            for flat in (joined, moments.gradient, moments.weights)
-        )
-        self.there, self.back = (aligned(packed_size(columns, columns)) for _ in range(2))  # the basis, and its inverse
-        self.spare = aligned(2 * packed_size(outputs, columns))
+def state_of(moments: Moments, rates: Vector, bases: Vector, rotations: list[Rotation]) -> State:
+    table, packed, spare = np.zeros((len(rotations), BACK + 1), np.int64), 0, 0
+    for row, each in zip(table, rotations, strict=True):
+        size = packed_size(each.columns, each.columns)
+        row[:] = *each, packed, packed + size
+        packed, spare = packed + 2 * size, max(spare, 2 * packed_size(each.outputs, each.columns))
+    scratch = aligned(packed), aligned(len(rates)), aligned(spare)
+    return State(moments._replace(weights=np.zeros_like(rates)), moments.weights, rates, bases, table, *scratch)
 
 
 @in_place_kernel
-def join(gradient: Vector, layers: Table, joined: Vector) -> None:
-    """Each row of `layers` has a start, the outputs and the inputs."""
+def join(state: State, measure: bool) -> None:
+    """Join each layer's gradient. With `measure`, add it to the covariance."""
+    layers, gradient = state.layers, state.moments.gradient
     for i in range(len(layers)):
-        start, outputs, inputs = layers[i, 0], layers[i, 1], layers[i, 2]
+        start, outputs, columns = layers[i, START], layers[i, OUTPUTS], layers[i, COLUMNS]
+        joined, inputs = matrix_at(state.joined, start, outputs, columns), columns - 1
         for row in range(outputs):
-            copy_floats(gradient, start + row * inputs, joined, start + row * (inputs + 1), inputs)
-            joined[start + row * (inputs + 1) + inputs] = gradient[start + outputs * inputs + row]
+            copy_floats(gradient, start + row * inputs, joined, row * columns, inputs)
+            joined[row, inputs] = gradient[start + outputs * inputs + row]
+        if measure:
+            covariance = matrix_at(state.bases, layers[i, COVARIANCE], columns, columns)
+            transposed_product(joined, joined, covariance, state.spare, True)
+
+
+def refresh(state: State) -> None:
+    for _, _, columns, covariance, there, back in state.layers.tolist():
+        basis = state.bases[covariance + columns**2 :][: columns**2].reshape(columns, columns)
+        pack(basis, state.packed[there:])
+        pack_transposed(basis, state.packed[back:])
 
 
 @in_place_kernel
-def apply(joined: Vector, layers: Table, change: Vector, rates: Vector, weights: Vector) -> None:
-    """Replace the layers' parts of `change` by their `joined` matrices, add it to the weights, and zero it."""
+def finish(state: State, learning_rate: float) -> None:
+    """Take Adam's step in the rotated basis, and add it to the weights."""
+    layers, weights, rates, change = state.layers, state.weights, state.rates, state.moments.weights
     for i in range(len(layers)):
-        start, outputs, inputs = layers[i, 0], layers[i, 1], layers[i, 2]
+        start, outputs, columns = layers[i, START], layers[i, OUTPUTS], layers[i, COLUMNS]
+        rotated = matrix_at(state.moments.gradient, start, outputs, columns)
+        product(matrix_at(state.joined, start, outputs, columns), state.packed[layers[i, THERE] :], rotated)
+    adam_step(state.moments, learning_rate)
+    for i in range(len(layers)):
+        start, outputs, columns = layers[i, START], layers[i, OUTPUTS], layers[i, COLUMNS]
+        joined, inputs = matrix_at(state.joined, start, outputs, columns), columns - 1
+        product(matrix_at(change, start, outputs, columns), state.packed[layers[i, BACK] :], joined)
         for row in range(outputs):
-            copy_floats(joined, start + row * (inputs + 1), change, start + row * inputs, inputs)
-            change[start + outputs * inputs + row] = joined[start + row * (inputs + 1) + inputs]
+            copy_floats(joined, row * columns, change, start + row * inputs, inputs)
+            change[start + outputs * inputs + row] = joined[row, inputs]
     for i in range(len(weights)):
         weights[i], change[i] = weights[i] + change[i] * rates[i], 0

@@ -7,14 +7,15 @@ from typing import Any, cast
 from torch import Tensor, nn
 
 from paceline.core.jit import Vector
-from paceline.fused import convolution
+from paceline.fused import convolution, paired_convolution, wide
 from paceline.fused.bfloat16 import convolution as rounded_convolution
 from paceline.fused.bfloat16 import dense as rounded_dense
 from paceline.fused.bfloat16.support import LEAST_WEIGHTS
 from paceline.fused.bfloat16.tiles import DEPTH
 from paceline.fused.convolution import RUN, Filters, ImageEncoder
-from paceline.fused.dense import LEAKY_RELU, NO_ACTIVATION, Dense, Layer
+from paceline.fused.dense import FLOAT32, LEAKY_RELU, NO_ACTIVATION, Dense, Layer
 from paceline.fused.lstm import Lstm
+from paceline.fused.simd import LANES
 
 
 def offset(parameter: Tensor) -> int:
@@ -52,10 +53,13 @@ class FlatParameters:
             each.side * each.stride * count % DEPTH == 0 for each, count in zip(filters, channels, strict=False)
         )
         rounds = self.bfloat16 and bool(filters) and filters[0].stride % RUN == 0 and fills_tiles
-        kernels = rounded_convolution.BFLOAT16 if rounds else convolution.FLOAT32
-        return ImageEncoder(
-            self.weights, self.gradient, shape, filters, self.dense([(dense, LEAKY_RELU)], rounds), kernels
-        )
+        kernels = [rounded_convolution.BFLOAT16 if rounds else convolution.FLOAT32 for _ in filters]
+        if filters and not rounds and filters[0].number == paired_convolution.FILTERS and filters[0].stride % 2 == 0:
+            kernels[0] = paired_convolution.PAIRED
+        last = self.dense([(dense, LEAKY_RELU)], rounds)
+        if last.kernels is FLOAT32 and last.cost >= wide.LEAST_WEIGHTS and dense.in_features % LANES == 0:
+            last = Dense(self.weights, self.gradient, [self._layer(dense.weight, dense.bias, LEAKY_RELU)], wide.WIDE)
+        return ImageEncoder(self.weights, self.gradient, shape, filters, last, kernels)
 
     def _layer(self, weight: Tensor, bias: Tensor, kind: int = NO_ACTIVATION) -> Layer:
         return Layer(self.place(weight), self.place(bias), weight.shape[1], weight.shape[0], kind)

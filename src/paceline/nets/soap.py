@@ -4,13 +4,18 @@ A layer's inputs are strongly correlated, so plain Adam spends its steps on a fe
 every direction learns at a like rate.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from paceline.fused.soap import Rotation, Step
+from paceline.core.jit import Indices
+from paceline.fused import soap
 from paceline.nets.flat import Adam
 
 MAX_INPUTS = 520  # a layer with more gets plain Adam, since rotating would cost several times what the layer does
@@ -36,7 +41,7 @@ class _Layer:
 class Soap(Adam):
     """Other parameters get plain Adam. `rates` multiplies the step of each weight. A step overwrites `gradient`."""
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, unrotated: nn.Linear | None = None) -> None:
         super().__init__(module.parameters())
         self.rates, self._change = torch.ones_like(self.weights), torch.zeros_like(self.weights)
         weights = [
@@ -44,39 +49,80 @@ class Soap(Adam):
             for each in module.modules()
             if isinstance(each, nn.Linear | nn.Conv2d)
             and each.bias is not None
+            and each is not unrotated
             and each.weight[0].numel() <= MAX_INPUTS
         ]
         sizes = [2 * (weight[0].numel() + 1) ** 2 for weight in weights]
         self._bases = self.weights.new_zeros(sum(sizes))
         self._layers = list(map(self._layer, weights, self._bases.split_with_sizes(sizes)))
+        self._by_start = {weight.storage_offset(): each for weight, each in zip(weights, self._layers, strict=True)}
         self._fused, self._last_count = None, -1
         if self.weights.is_cpu:
             rotations = [
-                Rotation(int(weight.storage_offset()), len(weight), layer.covariance.numpy(), layer.basis.numpy())
-                for weight, layer in zip(weights, self._layers, strict=True)
+                soap.Rotation(int(start), len(layer.mean), len(layer.basis), int(layer.covariance.storage_offset()))
+                for start, layer in self._by_start.items()
             ]
-            self._fused = Step(self.arrays(), self.rates.numpy(), rotations)
+            self._fused = soap.state_of(self.arrays(), self.rates.numpy(), self._bases.numpy(), rotations)
 
     def rates_of(self, parameter: Tensor) -> Tensor:
         return self.rates[parameter.storage_offset() :][: parameter.numel()].view_as(parameter)
 
+    def rotates(self, linear: nn.Linear) -> bool:
+        return linear.weight.storage_offset() in self._by_start
+
+    def rotated_inputs(self, linear: nn.Linear) -> Tensor:
+        """bool [inputs]: those that the layer's basis mixes with others."""
+        layer = self._by_start.get(linear.weight.storage_offset())
+        return layer.basis.diagonal()[:-1] != 1 if layer else torch.zeros(linear.in_features, dtype=torch.bool)
+
+    def places(self, linear: nn.Linear, inputs: Tensor) -> list[Tensor]:
+        """For each flat tensor of the state, the indices that remain if the layer keeps only these inputs."""
+        start, (outputs, count) = int(linear.weight.storage_offset()), linear.weight.shape
+        rows, layer = torch.arange(outputs), self._by_start.get(start)
+        moments = weights = _places(len(self.weights), start, (outputs, count), rows, inputs)
+        if layer is None:
+            bases = torch.arange(len(self._bases))
+        else:
+            columns, side = torch.cat([inputs, torch.tensor([count])]), count + 1
+            moments = _places(len(self.weights), start, (outputs, side), rows, columns)
+            first, rows = int(layer.covariance.storage_offset()), torch.cat([columns, side + columns])
+            bases = _places(len(self._bases), first, (2 * side, side), rows, columns)
+        return [weights, weights, moments, moments, bases, torch.arange(1)]
+
+    @contextmanager
+    def standing_in(self, whole: "Soap", places: list[Tensor]) -> Iterator[None]:
+        """Take the state at those `places` from the optimiser of a wider network, and give it back afterwards."""
+        own, theirs = ((s.weights, s.rates, s.mean, s.square, s._bases, s.count) for s in (self, whole))
+        for target, source, at in zip(own, theirs, places, strict=True):
+            torch.index_select(source, 0, at, out=target)
+        for square in (layer.square for layer in self._layers[:1]):  # a new input is damped as at a new basis
+            square.copy_(square.where(square > 0, DAMPING**2 * square.mean(1, keepdim=True)))
+        self._last_count = whole._last_count = -1
+        yield
+        for source, target, at in zip(own, theirs, places, strict=True):
+            target.index_copy_(0, at, source)
+
     def step(self, learning_rate: float) -> None:
         count = int(self.count) + 1
-        young = count < ROTATE_EVERY  # then the basis is renewed at each power of two
-        rotates = count >= MEASURE_EVERY and count.bit_count() == 1 if young else count % ROTATE_EVERY == 0
-        measures = young or count % MEASURE_EVERY == 0
         if self._fused is None:
-            self._step_in_pytorch(learning_rate, measures, rotates)
+            self._step_in_pytorch(learning_rate, _measures(count), _rotates(count))
             return
-        self._fused.join()
-        if measures:
-            self._fused.measure()
-        for layer in self._layers if rotates else ():
+        soap.join(self._fused, _measures(count))
+        for layer in self._layers if _rotates(count) else ():
             _rotate(layer)
-        if rotates or count != self._last_count + 1:  # a checkpoint or a rollback has restored other bases
-            self._fused.refresh()
-        self._fused.finish(learning_rate)
+        if _rotates(count) or count != self._last_count + 1:  # a checkpoint or a rollback has restored other bases
+            soap.refresh(self._fused)
+        soap.finish(self._fused, learning_rate)
         self._last_count = count
+
+    def plain_steps(self, most: int) -> tuple[soap.State, Indices]:
+        """For a kernel that takes the next steps, as long as they need no new basis: whether each one measures."""
+        assert self._fused is not None
+        if (count := int(self.count)) != self._last_count:
+            soap.refresh(self._fused)
+        steps = list(takewhile(lambda each: not _rotates(each), range(count + 1, count + 1 + most)))
+        self._last_count = count + len(steps)
+        return self._fused, np.array(list(map(_measures, steps)), np.int64)
 
     def _step_in_pytorch(self, learning_rate: float, measures: bool, rotates: bool) -> None:
         for layer in self._layers:
@@ -106,6 +152,21 @@ class Soap(Adam):
         covariance, basis = bases.view(2, columns, columns)
         basis.fill_diagonal_(1)
         return _Layer(gradient, change, rotated_gradient, rotated_change, mean, square, covariance, basis)
+
+
+def _measures(step: int) -> bool:
+    return step < ROTATE_EVERY or step % MEASURE_EVERY == 0
+
+
+def _rotates(step: int) -> bool:
+    """At first the basis is renewed at each power of two."""
+    return step >= MEASURE_EVERY and step.bit_count() == 1 if step < ROTATE_EVERY else step % ROTATE_EVERY == 0
+
+
+def _places(size: int, start: int, shape: tuple[int, int], rows: Tensor, columns: Tensor) -> Tensor:
+    """The indices up to `size`, but of the matrix that lies at `start`, only these rows and columns."""
+    kept = (start + shape[1] * rows)[:, None] + columns
+    return torch.cat([torch.arange(start), kept.view(-1), torch.arange(start + shape[0] * shape[1], size)])
 
 
 def _rotate(layer: _Layer) -> None:

@@ -4,6 +4,7 @@ from paceline.config.settings import BehaviorSettings, RunSettings
 from paceline.core.compilation import Task
 from paceline.core.spec import Spec
 from paceline.fused.bfloat16.support import LEAST_WEIGHTS, has_bfloat16
+from paceline.fused.paired_convolution import FILTERS
 
 
 def for_settings(settings: RunSettings, local: bool) -> list[Task]:
@@ -40,6 +41,10 @@ def for_sensors(spec: Spec, settings: BehaviorSettings, learning: bool) -> list[
         module = "fused.bfloat16.convolution" if large else "fused.convolution"
         tasks += [_in(module, "weight_gradient", "image_gradient")] * learning
         tasks += [_in(module, "convolve") + _in("fused.convolution", "transpose_each")]
+        if not large:
+            tasks += [_in("fused.wide", "forward", *["backward"] * learning)]
+        if not large and network.vis_encode_type == "simple" and FILTERS == 16:
+            tasks.insert(0, _in("fused.paired_convolution", "convolve", *["weight_gradient"] * learning))
     inputs = sum(sensor.size for sensor in spec.sensors) + network.hidden_units * (network.num_layers - 1)
     if large or (rounds and network.normalize and inputs * network.hidden_units >= LEAST_WEIGHTS):
         tasks.insert(0, _in("fused.bfloat16.dense", "backward", "forward", "pack_weights"))

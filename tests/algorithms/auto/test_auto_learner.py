@@ -23,7 +23,7 @@ from paceline.algorithms.factory import make_learner
 from paceline.config.settings import BehaviorSettings
 from paceline.core.spec import Sensor, Spec
 from paceline.core.steps import DONE
-from paceline.fused.auto import LIMIT_WEIGHT, MEAN_LIMIT, Taken, policy_gradient, traced_returns
+from paceline.fused.auto import LIMIT_WEIGHT, MEAN_LIMIT, Taken, linked, policy_gradient, traced_returns
 from paceline.inference.actor import CPU, snapshot_of
 from paceline.nets.distribution import Distribution
 from paceline.nets.flat import Adam
@@ -252,7 +252,7 @@ def test_the_anchors_penalty_has_the_gradient_of_the_kl_divergence():
     )
     (sum(kl_divergence(*pair).sum() for pair in zip(before, after, strict=True)) / len(head) / 4).backward()
     link = anchors.policy_link(HYBRID, sigma.log().numpy())
-    penalty = anchors.Penalty(link, 0.25, link(old.numpy()))
+    penalty = anchors.Penalty(link, 0.25, linked(link, old.numpy()))
     penalty.advance()
     np.testing.assert_allclose(penalty.gradient(head.detach().numpy()), head.grad, atol=1e-6)
 

@@ -4,7 +4,6 @@ Agents that start together stay in the same phase of a long episode, so the wind
 dozens of updates. Without anchors, what the networks knew of those would drift, and every agent could fail at once.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from paceline.core.spec import Spec
 from paceline.core.steps import DONE, Array
 from paceline.experience.tape import Tape
+from paceline.fused.auto import Link, linked
 
 ROWS, MOST_BYTES = 1024, 8 << 20  # in each store
 NEW_ROWS = 192, 96, 24  # from one update, for each store: steps near a start, steps near an ending, and any steps
@@ -23,32 +23,40 @@ class Anchors:
     def __init__(self, spec: Spec, rng: np.random.Generator) -> None:
         size = sum(sensor.size * sensor.dtype().itemsize for sensor in spec.sensors)
         self._rng, self._capacity = rng, min(ROWS, MOST_BYTES // size)
-        blank = [np.empty((0, *sensor.shape), sensor.dtype) for sensor in spec.sensors]
-        self._stores, self._episodes = [blank] * len(NEW_ROWS), np.empty(0, np.int64)
+        shapes = [((self._capacity, *sensor.shape), sensor.dtype) for sensor in spec.sensors]
+        self._stores = [[np.empty(*each) for each in shapes] for _ in NEW_ROWS]  # rings
+        self._added, self._episodes = [0] * len(NEW_ROWS), np.empty(0, np.int64)
 
     def add(self, tape: Tape) -> None:
         steps = tape.steps
         episodes = tape.episodes[steps]
         starting, ending = ~np.isin(episodes, self._episodes), np.isin(episodes, tape.episodes[tape.endings == DONE])
         for index, rows in enumerate((steps[starting], steps[ending], steps)):
-            if len(rows := self._rng.permutation(rows)[: NEW_ROWS[index]]):
-                pairs = zip(tape.observations, self._stores[index], strict=True)
-                self._stores[index] = [np.concatenate([new[rows], old])[: self._capacity] for new, old in pairs]
+            rows = self._rng.permutation(rows)[: min(NEW_ROWS[index], self._capacity)]
+            places = self._places(self._added[index] + len(rows), np.arange(len(rows)))
+            for new, store in zip(tape.observations, self._stores[index], strict=True):
+                store[places] = new[rows]
+            self._added[index] += len(rows)
         self._episodes = np.unique(episodes)
 
     def sample(self) -> list[Array]:
         """Each sensor's observations, taken from the stores in turn."""
-        stores = [store for store in self._stores if len(store[0])]
-        picks = [self._rng.integers(len(store[0]), size=IN_UPDATE // len(stores)) for store in stores]
-        chosen = [[values[rows] for values in store] for store, rows in zip(stores, picks, strict=True)]
+        stores, chosen = [pair for pair in zip(self._stores, self._added, strict=True) if pair[1]], []
+        for store, added in stores:
+            ages = self._rng.integers(min(added, self._capacity), size=IN_UPDATE // len(stores))
+            chosen.append([values[self._places(added, ages)] for values in store])
         return [np.stack(each, axis=1).reshape(IN_UPDATE, *each[0].shape[1:]) for each in zip(*chosen, strict=True)]
+
+    def _places(self, added: int, ages: Array) -> Array:
+        """Where a store has the rows of these ages, after so many were added. The latest has the age 0."""
+        return np.asarray((added - 1 - ages) % self._capacity)
 
 
 @dataclass
 class Penalty:
-    """One network's loss for moving at the anchors. The gradient for its outputs is the change of `link(outputs)`."""
+    """One network's loss for moving at the anchors. The gradient for its outputs is the change of their `link`."""
 
-    link: Callable[[Array], Array]
+    link: Link
     weight: float
     held: Array  # `link` of the outputs at the update's start, for each anchor
     first: int = -IN_MINIBATCH  # of the anchors in the present minibatch
@@ -58,19 +66,14 @@ class Penalty:
         return slice(self.first, self.first + IN_MINIBATCH)
 
     def gradient(self, outputs: Array) -> Array:
-        change = self.link(outputs) - self.held[self.first :][:IN_MINIBATCH]
+        change = linked(self.link, outputs) - self.held[self.first :][:IN_MINIBATCH]
         return np.asarray(change * np.float32(self.weight / IN_MINIBATCH))
 
 
-def policy_link(spec: Spec, log_sigma: Array) -> Callable[[Array], Array]:
+def policy_link(spec: Spec, log_sigma: Array) -> Link:
     """The link that makes the penalty a KL divergence: means over their variance, and the choices' probabilities."""
-    precision, starts = np.exp(-2 * log_sigma), np.cumsum([0, *spec.branches])[:-1]
+    return Link(np.exp(-2 * log_sigma), np.array(spec.branches, np.int64))
 
-    def link(head: Array) -> Array:
-        means, logits = head[:, : spec.continuous] * precision, head[:, spec.continuous :]
-        if not spec.branches:
-            return np.asarray(means)
-        odds = np.exp(logits - np.maximum.reduceat(logits, starts, axis=1).repeat(spec.branches, axis=1))
-        return np.hstack([means, odds / np.add.reduceat(odds, starts, axis=1).repeat(spec.branches, axis=1)])
 
-    return link
+def value_link(outputs: int) -> Link:
+    return Link(np.ones(outputs, np.float32), np.empty(0, np.int64))

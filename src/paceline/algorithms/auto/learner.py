@@ -19,6 +19,7 @@ from paceline.algorithms.auto import rules
 from paceline.algorithms.auto.anchors import Anchors
 from paceline.algorithms.auto.fitting import Objective, fit_actor, fit_critic, log_probs_of, minibatches
 from paceline.algorithms.auto.influence import Influence
+from paceline.algorithms.auto.narrowing import Narrowing, needed_inputs
 from paceline.algorithms.auto.networks import Network
 from paceline.algorithms.auto.targets import AdvantageScale, Discounting, ReturnScale, returns_of, share_of
 from paceline.algorithms.auto.window import Part, Window, latest
@@ -53,6 +54,7 @@ class AutoLearner(Learner):
         self._memory_size = critic.memory_size if isinstance(critic, GroupCritic) else critic.body.memory_size
         threads = max(1, context.spare_cores // 2)
         self._actor, self._critic = Network(self.policy, threads), Network(critic, threads)
+        self._narrowings = Narrowing(self._actor), Narrowing(self._critic)
         self._second_thread = (
             ThreadPoolExecutor(1, "critic", torch.set_num_threads, (1,)) if context.cores > 1 else None
         )
@@ -85,15 +87,19 @@ class AutoLearner(Learner):
         if not self._chunks:
             return
         self._parts = latest([*self._parts, self._new_part(metrics)], self._plan.window_steps)
-        anchors = self._anchors.sample() if self._anchors else ()
-        window = Window(self._parts, self.policy.network.sequence_length, anchors)
+        anchors, inputs = self._anchors.sample() if self._anchors else (), needed_inputs(self._actor, self._critic)
+        window, tape = Window(self._parts, self.policy.network.sequence_length, anchors, inputs), self._parts[-1].tape
         if not self._is_paused():
-            with self._device_memory.holding(window.tape.observations) as window.tape.observations:
-                self._learn(window, metrics, stop)
-        new = self._rng.permutation(window.new_steps)
+            with (
+                self._narrowings[0].to(inputs) as actor,
+                self._narrowings[1].to(inputs) as critic,
+                self._device_memory.holding(window.tape.observations) as window.tape.observations,
+            ):
+                self._learn(actor, critic, window, metrics, stop)
+        new = self._rng.permutation(tape.steps)
         for rows in np.array_split(new, max(1, min(len(new) // SIGNAL_MINIBATCH, 16))):
             for signal in () if stop.is_set() else self._signals:
-                signal.update(window.tape, rows, metrics)
+                signal.update(tape, rows, metrics)
         if self._cloning and step - self._cloned_at >= CLONING_STEPS:
             self._cloning.update(step, metrics, stop)
             self._cloned_at = step
@@ -148,22 +154,22 @@ class AutoLearner(Learner):
             self._anchors.add(tape)
         return Part(tape, rewards, np.zeros((len(tape), self._memory_size), np.float32), len(steps))
 
-    def _learn(self, window: Window, metrics: Metrics, stop: Event) -> None:
-        proximal = log_probs_of(self._actor, self.policy, window)
+    def _learn(self, actor: Network, critic: Network, window: Window, metrics: Metrics, stop: Event) -> None:
+        proximal = log_probs_of(actor, window)
         ratios = np.exp(np.clip(proximal - window.tape.log_probs.sum(axis=1), -MAX_LOG_RATIO, MAX_LOG_WEIGHT))
-        targets, advantages = self._targets(window, ratios, metrics)
+        targets, advantages = self._targets(critic, window, ratios, metrics)
         window.keep_memories()
         advantages, variance = self._advantage_scale.standardize(advantages, ratios, window)
 
         for_actor, for_critic = (
             minibatches(window, self._plan.minibatch, each, self._rng) for each in self._plan.reuse
         )
-        critic_job = partial(fit_critic, self._critic, window, np.tile(targets, 1 + self._grouped), for_critic, stop)
+        critic_job = partial(fit_critic, critic, window, np.tile(targets, 1 + self._grouped), for_critic, stop)
         running = self._second_thread and self._second_thread.submit(critic_job)
         try:
             if variance:
                 objective = Objective(proximal, advantages, *self._betas())
-                self._improve_policy(window, objective, for_actor, variance, metrics, stop)
+                self._improve_policy(actor, window, objective, for_actor, variance, metrics, stop)
         finally:
             loss = running.result() if running else critic_job()
         metrics.add({"Losses/Value Loss": loss, "Policy/Learning Rate": self._rate})
@@ -175,9 +181,9 @@ class AutoLearner(Learner):
         betas, given = rules.sigma_betas(self.policy.spec, self.policy.log_sigma.numpy(force=True)), self._options.beta
         return (betas, rules.CHOICE_BETA) if is_auto(given) else (np.full_like(betas, given), float(given))
 
-    def _targets(self, window: Window, ratios: Array, metrics: Metrics) -> tuple[Array, Array]:
+    def _targets(self, critic: Network, window: Window, ratios: Array, metrics: Metrics) -> tuple[Array, Array]:
         """The critic's targets [n, signals], in its own units, and the advantages [n] of all signals together."""
-        outputs, endings = self._critic.evaluate(window, window.critic_memory, True), window.tape.endings
+        outputs, endings = critic.evaluate(window, window.critic_memory, True), window.tape.endings
         terminal = (endings == DONE) | ((endings == LEFT) & (not self._grouped))  # a group's value outlasts a member
         gamma, lambd = rules.IMMEDIATE if self._influence.immediate else rules.discounting(self.policy.spec, self._seen)
         count, lambd = len(self._signals), rules.given_or(self._options.lambd, lambd)
@@ -187,7 +193,7 @@ class AutoLearner(Learner):
             values, baselines = scale.restored(outputs[:, index]), scale.restored(outputs[:, index - count])
             how = Discounting(rules.given_or(signal.gamma, gamma), lambd, ends)
             target, returns = returns_of(window, index, values, ratios, how)
-            scale.follow(target[window.steps], share_of(window), self._critic_module.head, index)
+            scale.follow(target[window.steps], share_of(window), critic.module.head, index)
             targets[:, index] = scale.scaled(target)
             metrics.add({f"Policy/{signal.name.capitalize()} Value Estimate": float(values[window.new_steps].mean())})
             if not isinstance(signal, Extrinsic):
@@ -199,13 +205,20 @@ class AutoLearner(Learner):
         return targets, advantages
 
     def _improve_policy(
-        self, window: Window, objective: Objective, order: Array, variance: float, metrics: Metrics, stop: Event
+        self,
+        actor: Network,
+        window: Window,
+        objective: Objective,
+        order: Array,
+        variance: float,
+        metrics: Metrics,
+        stop: Event,
     ) -> None:
         """`variance` is that of the advantages. It scales the divergence that the learning rate aims for."""
         adapts = is_auto(self._options.learning_rate)
         if adapts:
-            self._actor.optimizer.rates_of(self.policy.log_sigma).fill_(rules.SIGMA_RATE / self._rate)
-        results = fit_actor(self._actor, self.policy, window, objective, order, self._rate, stop)
+            actor.optimizer.rates_of(actor.policy.log_sigma).fill_(rules.SIGMA_RATE / self._rate)
+        results = fit_actor(actor, window, objective, order, self._rate, stop)
         if len(results) < 2:  # the first step is taken at the proximal policy itself, so it measures no divergence
             return
         gain, divergence = np.mean(results[-max(1, len(results) // 4) :], axis=0).tolist()

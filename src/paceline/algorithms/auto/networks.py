@@ -1,8 +1,7 @@
 """The actor and the critic of `auto`, each with its optimiser, whichever backend runs them."""
 
-from collections.abc import Callable
-
 import numpy as np
+from torch import nn
 
 from paceline.algorithms.auto.anchors import Penalty
 from paceline.algorithms.auto.window import Window
@@ -10,31 +9,41 @@ from paceline.algorithms.common.fused_network import FusedNetwork, Module, can_f
 from paceline.algorithms.common.torch_network import TorchNetwork
 from paceline.core.steps import Array
 from paceline.experience.tape import NO_ROW
+from paceline.fused.auto import Link, linked
 from paceline.nets.group_critic import GroupCritic
+from paceline.nets.policy import Policy
 from paceline.nets.soap import Soap
 
 
 class Network:
-    def __init__(self, module: Module, threads: int) -> None:
-        self.optimizer, self.fused = Soap(module), can_fuse(module)
+    def __init__(self, module: Module, threads: int, unrotated: nn.Linear | None = None) -> None:
+        self.module, self.threads = module, threads
+        self.optimizer, self.fused = Soap(module, unrotated), can_fuse(module)
         self.passes = (
             FusedNetwork(module, self.optimizer, threads, bfloat16=True)
             if self.fused
             else TorchNetwork(module, self.optimizer)
         )
         self._takes_anchors = not isinstance(module, GroupCritic)  # it would need their groupmates
-        self._penalty: Penalty | None = None
+        self.penalty: Penalty | None = None
 
-    def anchor(self, window: Window, link: Callable[[Array], Array], weight: float) -> None:
+    @property
+    def policy(self) -> Policy:
+        """The module, if this is the actor."""
+        assert isinstance(self.module, Policy)
+        return self.module
+
+    def anchor(self, window: Window, link: Link, weight: float) -> None:
         """Call before an update's gradient steps. They then hold the outputs at the window's anchors in place."""
-        self._penalty = None
+        self.penalty = None
         if self._takes_anchors and len(window.anchors):
-            self._penalty = Penalty(link, weight, link(self.passes.evaluate(window.tape, window.anchors)[0]).copy())
+            outputs = self.passes.evaluate(window.tape, window.anchors)[0]
+            self.penalty = Penalty(link, weight, linked(link, outputs))
 
     def forward(self, window: Window, memory: Array, rows: Array, valid: Array) -> Array:
         """The outputs for `rows[valid]`. `memory` has a row for each of the window's."""
-        if self._penalty:
-            together = np.concatenate([rows[:, 0], window.anchors[self._penalty.advance()]])
+        if self.penalty:
+            together = np.concatenate([rows[:, 0], window.anchors[self.penalty.advance()]])
             outputs = self.passes.forward(window.tape, together)[0]
             self._at_anchors = outputs[len(rows) :]
             return outputs[: len(rows)]
@@ -44,7 +53,7 @@ class Network:
 
     def backward(self, gradient: Array) -> None:
         """Given the loss's gradient for the outputs of the last `forward`."""
-        extra = [self._penalty.gradient(self._at_anchors)] if self._penalty else []
+        extra = [self.penalty.gradient(self._at_anchors)] if self.penalty else []
         self.passes.backward(np.concatenate([gradient, *extra]))
 
     def evaluate(self, window: Window, memory: Array, with_last_rows: bool) -> Array:

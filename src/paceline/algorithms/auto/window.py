@@ -18,6 +18,20 @@ class Part:
     rewards: Array  # float32 [n, signals]: each step's, at its own row
     critic_memory: Array  # float32 [n, memory size]: where a sequence starts, as `tape.memory` holds the policy's
     steps: int
+    _kept: tuple[list[Array], list[Array]] | None = None  # the last `inputs`, and the result
+
+    def narrowed(self, inputs: list[Array] | None) -> list[Array]:
+        if inputs is None:
+            return self.tape.observations
+        if self._kept is None or not all(map(np.array_equal, inputs, self._kept[0])):
+            self._kept = inputs, _narrowed(self.tape.observations, inputs)
+        return self._kept[1]
+
+
+def _narrowed(observations: Sequence[Array], inputs: list[Array] | None) -> list[Array]:
+    if inputs is None:
+        return list(observations)
+    return [values.take(kept, axis=1) for values, kept in zip(observations, inputs, strict=True)]
 
 
 def latest(parts: list[Part], steps: int) -> list[Part]:
@@ -27,12 +41,17 @@ def latest(parts: list[Part], steps: int) -> list[Part]:
 
 
 class Window:
-    def __init__(self, parts: list[Part], length: int, anchors: Sequence[Array] = ()) -> None:
-        """`length` is that of a sequence. The observations of `anchors` get rows past the tape's end."""
+    def __init__(
+        self, parts: list[Part], length: int, anchors: Sequence[Array] = (), inputs: list[Array] | None = None
+    ) -> None:
+        """`length` is that of a sequence. The observations of `anchors` get rows past the tape's end.
+
+        With `inputs`, the tape has only those values of each sensor.
+        """
         self._parts, self._length = parts, length
         self.tape = joined([replace(part.tape, observations=[]) for part in parts])
         self.anchors = len(self.tape) + np.arange(len(anchors[0]) if anchors else 0)
-        observed = [part.tape.observations for part in parts] + [list(anchors)] * bool(anchors)
+        observed = [part.narrowed(inputs) for part in parts] + [_narrowed(anchors, inputs) for _ in anchors[:1]]
         self.tape.observations = [np.concatenate(each) for each in zip(*observed, strict=True)]
         self.rewards = np.concatenate([part.rewards for part in parts])
         self.critic_memory = np.concatenate([part.critic_memory for part in parts])

@@ -29,6 +29,7 @@ from paceline.core.jit import Indices, Matrix
 from paceline.core.steps import Array
 from paceline.experience.tape import Tape
 from paceline.fused.bfloat16.support import has_bfloat16
+from paceline.fused.dense import FLOAT32
 from paceline.inference.fused_view import FusedBody, can_encode, is_fused, joined
 from paceline.nets.critic import Critic
 from paceline.nets.flat import Adam
@@ -100,6 +101,13 @@ class FusedNetwork:
         blocks = (slice(first, first + each) for first in range(0, len(rows), each))
         given = rows, valid, memory
         return joined([self.forward(tape, *(part if part is None else part[at] for part in given)) for at in blocks])  # type: ignore[arg-type]
+
+    def lone_body(self, rows: int) -> FusedBody | None:
+        """The body, if a kernel can run its whole pass over so many rows: on one thread, in float32, without images."""
+        body = self.replicas[0]
+        if min(self.threads, useful_threads(self.cost * rows)) > 1 or not isinstance(body, FusedBody):
+            return None
+        return None if body.encoder.images or body.dense.kernels is not FLOAT32 else body
 
     def _split(self, lengths: Indices, steps: int) -> list[tuple[slice, slice]]:
         """For each thread: its sequences, and their steps. The threads get about equally many steps."""

@@ -6,16 +6,13 @@ from torch import Tensor
 
 from paceline.algorithms.common.batch import observe
 from paceline.algorithms.common.fused_network import FusedNetwork
-from paceline.algorithms.common.shards import useful_threads
 from paceline.algorithms.on_policy.poca import BASELINE_LOSS
 from paceline.algorithms.on_policy.ppo import POLICY_LOSS, VALUE_LOSS
 from paceline.algorithms.on_policy.rollout import Minibatch, Rollout, UpdateFn
 from paceline.core.steps import Array
 from paceline.fused.adam import adam_step
-from paceline.fused.dense import FLOAT32
 from paceline.fused.ppo import Played, fit, head_gradient
 from paceline.fused.recurrent_ppo import fit_sequences
-from paceline.inference.fused_view import FusedBody
 from paceline.nets.flat import Adam
 from paceline.nets.fused_layers import offset
 from paceline.nets.policy import Policy
@@ -103,9 +100,8 @@ def _in_one_kernel(
 
     A small network's step takes little longer than the calls from Python would.
     """
-    body, size = network.replicas[0], rows[0].size
-    split = min(network.threads, useful_threads(body.cost * int(valid.sum()) // len(rows))) > 1
-    if split or not isinstance(body, FusedBody) or body.encoder.images or body.dense.kernels is not FLOAT32:
+    body, size = network.lone_body(int(valid.sum()) // len(rows)), rows[0].size
+    if body is None:
         return None
     data = sigma_start, body.encoder.scaling(), rollout.vectors, played, rollout.targets.returns
     rates = rollout.learning_rate, rollout.epsilon, rollout.beta
