@@ -14,8 +14,9 @@ from paceline.algorithms.common.fused_network import FusedNetwork, can_fuse
 from paceline.algorithms.common.threads import library_threads
 from paceline.algorithms.on_policy.poca import POCACritic
 from paceline.config.network import PolicyConfig
-from paceline.core.spec import Spec
+from paceline.core.spec import Sensor, Spec
 from paceline.experience.tape import sequences
+from paceline.fused.wide import WIDE
 from paceline.inference.actor import CPU
 from paceline.nets.flat import Adam
 from paceline.nets.group_critic import GroupCritic
@@ -23,6 +24,7 @@ from paceline.nets.normalizer import update_normalizers
 from paceline.nets.policy import Policy
 
 MIXED = Spec((CAMERA, VECTOR), 1, (2, 3))
+LARGE_CAMERA = Sensor("eye", (3, 66, 85), png=True)  # the layer after its convolutions is wide
 ODD = {"hidden_units": 19, "normalize": True}
 UNFUSED = {"resnet", "entities", "entities alone", "goal", "goal in one layer", "everything"}
 MODULES = {
@@ -31,6 +33,7 @@ MODULES = {
     "any scale": lambda: Policy(
         Spec((GRID, VECTOR), 2), PolicyConfig(network=network(vis_encode_type="match3"), any_scale=True)
     ),
+    "large camera": lambda: Policy(Spec((LARGE_CAMERA,), 2), PolicyConfig(network=network(hidden_units=83))),
     "group": lambda: GroupCritic(CASES["hybrid"][0], network(**ODD), ["extrinsic", "rnd"]),
     "group with everything": lambda: GroupCritic(MIXED, network(memory=MEMORY), ["extrinsic"]),
 }
@@ -93,6 +96,15 @@ def test_outputs_and_gradients_are_autograds_as_weights_normalizers_and_threads_
         assert_agrees(fused, module, adam, chunk, *batch)
         assert len(fused.replicas) == fused.threads
         adam.step(1e-3)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_wide_layer_takes_its_rows_in_blocks(copies):
+    module, chunk, rows, valid, _ = prepared("large camera")
+    adam = Adam(module.parameters())
+    fused = FusedNetwork(module, adam)
+    assert fused.replicas[0].encoder.images[0]._dense.kernels is WIDE
+    assert_agrees(fused, module, adam, chunk, rows.repeat(copies, 0)[1:], valid.repeat(copies, 0)[1:], None)
 
 
 @pytest.mark.parametrize("name", ["layer norm", "group"])

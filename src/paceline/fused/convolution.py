@@ -16,7 +16,7 @@ from paceline.fused.activations import LEAK
 from paceline.fused.dense import Dense
 from paceline.fused.maths import f32
 from paceline.fused.product import Scratch, aligned, multiply, pack, pack_transposed, packed_size, product
-from paceline.fused.simd import add_scaled, matrix_at, transpose_block, use_widest_vectors
+from paceline.fused.simd import add_scaled, copy_floats, matrix_at, transpose_block, use_widest_vectors
 
 Images: TypeAlias = Annotated[Array, "uint8[:, ::1]", "float32[:, ::1]"]  # [n, values]; bytes stand for 0 to 1
 
@@ -141,6 +141,8 @@ class _Convolution:
         )
         self._bias, self._bias_gradient = (flat[filters.bias :][:count] for flat in (weights, gradient))
         self._biases = np.empty((pixels, count), np.float32)  # repeated for each pixel
+        self._ordered = np.empty_like(self._weight)
+        self._sums = np.zeros((terms, count), np.float32), np.zeros(pixels * count, np.float32)  # of the gradients
         self._packed, self._packed_back = aligned(packed_size(terms, count)), aligned(packed_size(count, terms))
         self._image = aligned(max(int(np.prod(shape)), RUN * len(self._tables.runs)))
         self._size = int(np.prod(shape))
@@ -148,7 +150,7 @@ class _Convolution:
         self._scratch, self._for_images = Scratch(), Scratch()
 
     def refresh(self) -> None:
-        self._ordered, self._biases[:] = self._weight.take(self._order, axis=1), self._bias
+        reorder(self._weight, self._bias, self._order, self._ordered, self._biases)
         self._kernels.pack_transposed(self._ordered, self._packed)
 
     def forward(self, images: Images, rows: Indices) -> Matrix:
@@ -160,14 +162,35 @@ class _Convolution:
 
     def backward(self, delta: Matrix, to_inputs: bool) -> Matrix:
         for_images = self._for_images.matrix(len(delta) * to_inputs, self._size)
-        for_weights, for_biases = np.zeros(self._weight.shape[::-1], np.float32), np.zeros(delta.shape[1], np.float32)
-        self._kernels.weight_gradient(*self._inputs, self._outputs, delta, self._spare, for_weights, for_biases)
-        self._weight_gradient[:, self._order] = for_weights.T
-        self._bias_gradient[:] = for_biases.reshape(self._biases.shape).sum(axis=0)
+        self._kernels.weight_gradient(*self._inputs, self._outputs, delta, self._spare, *self._sums)
+        collect(*self._sums, self._order, self._weight_gradient, self._bias_gradient)
         if to_inputs:
             self._kernels.pack(self._ordered, self._packed_back)
             self._kernels.image_gradient(delta, self._tables, self._packed_back, self._spare, for_images)
         return for_images
+
+
+@in_place_kernel
+def reorder(weight: Matrix, bias: Vector, order: Indices, ordered: Matrix, biases: Matrix) -> None:
+    """Write each filter's weights in the order of `Tables.patch`, and the bias for each pixel."""
+    for j in range(len(bias)):
+        for term in range(len(order)):
+            ordered[j, term] = weight[j, order[term]]
+    for pixel in range(len(biases)):
+        copy_floats(bias, 0, biases, pixel * len(bias), len(bias))
+
+
+@in_place_kernel
+def collect(for_weights: Matrix, for_biases: Vector, order: Indices, for_weight: Matrix, for_bias: Vector) -> None:
+    """Move the sums of `weight_gradient` into the parameters' gradients, and zero them."""
+    for j in range(len(for_bias)):
+        for_bias[j] = 0
+        for term in range(len(order)):
+            for_weight[j, order[term]], for_weights[term, j] = for_weights[term, j], 0
+    for first in range(0, len(for_biases), len(for_bias)):
+        add_scaled(for_biases, first, f32(1), for_bias, 0, len(for_bias))
+    for i in range(len(for_biases)):
+        for_biases[i] = 0
 
 
 def _spare_size(tables: Tables, filters: int) -> int:

@@ -35,3 +35,9 @@ def at_most(builder: Any, value: Any, limit: Any) -> Any:
 def broadcast(builder: Any, value: Any, width: int) -> Any:
     one = builder.insert_element(ir.Constant(ir.VectorType(value.type, width), None), value, INT(0))
     return shuffle(builder, one, one, [0] * width)
+
+
+def added_up(builder: Any, vector: Any) -> Any:
+    while half := vector.type.count // 2:
+        vector = builder.fadd(*(shuffle(builder, vector, vector, list(range(i, i + half))) for i in (0, half)))
+    return builder.extract_element(vector, INT(0))

@@ -8,10 +8,11 @@ from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel, inner_ke
 from paceline.fused.activations import LEAK
 from paceline.fused.convolution import FLOAT32, Images, Tables, load_image
 from paceline.fused.maths import f32
-from paceline.fused.simd import PANEL, matrix_at, prefetch, tile_product, use_widest_vectors
+from paceline.fused.simd import LINE, PANEL, matrix_at, prefetch, use_widest_vectors
+from paceline.fused.tiles import tile_product
 
-FILTERS, ROWS = PANEL // 2, 6
-PIXELS = 60  # whose sums or gradients are in the first-level cache at a time
+FILTERS, ROWS = PANEL // 2, 8
+PIXELS = 64  # whose sums or gradients are in the first-level cache at a time
 
 _tile = tile_product(ROWS, PANEL, run=2)
 
@@ -25,11 +26,10 @@ def pack_transposed(weight: Matrix, packed: Vector) -> None:
 
 
 @inner_kernel
-def _prefetch_part(values: Images, row: int, part: int, parts: int) -> None:
-    """Asking for a whole row at once would wait for it."""
-    size = values.shape[1]
-    for at in range(size * part // parts, size * (part + 1) // parts, 64 // values.itemsize):
-        prefetch(values, row * size + at)
+def _prefetch_part(values: Images, row: int, part: int, lines: int) -> None:
+    """Asking for a whole row at once would wait for it. A part has so many cache lines, and may overhang."""
+    for line in range(part * lines, (part + 1) * lines):
+        prefetch(values, row * values.shape[1], line)
 
 
 @in_place_kernel
@@ -47,14 +47,16 @@ def convolve(
     use_widest_vectors()
     pixels, pairs = len(tables.corners), tables.pairs
     panel, tiles = matrix_at(packed, 0, len(pairs), PANEL), -(-pixels // ROWS)
+    of_images, of_outputs = images.strides[0] // (LINE * tiles) + 1, outputs.strides[0] // (LINE * tiles) + 1
     for n in range(len(rows)):
         load_image(images, rows[n], scale, image)
+        following = min(n + 1, len(rows) - 1)
         for first in range(0, pixels, PIXELS):
             count = min(PIXELS, pixels - first)
             corners, sums = tables.corners[first:], matrix_at(spare, 0, count, PANEL)
             for row in range(0, count, ROWS):
-                _prefetch_part(images, rows[min(n + 1, len(rows) - 1)], (first + row) // ROWS, tiles)
-                _prefetch_part(outputs, min(n + 1, len(rows) - 1), (first + row) // ROWS, tiles)
+                _prefetch_part(images, rows[following], (first + row) // ROWS, of_images)
+                _prefetch_part(outputs, following, (first + row) // ROWS, of_outputs)
                 _tile(image, corners, pairs, panel, sums, (row, 0, 0, len(pairs)), False)
             output = matrix_at(outputs, (n * pixels + first) * FILTERS, 1, count * FILTERS)
             for i in range(count * FILTERS):
@@ -80,6 +82,7 @@ def weight_gradient(
     pixels, pairs = len(tables.corners), tables.pairs
     sums, each = matrix_at(spare, PIXELS * PANEL, len(pairs), PANEL), -(-len(pairs) // ROWS)
     tiles = each * -(-pixels // PIXELS)
+    of_images, of_outputs = images.strides[0] // (LINE * tiles) + 1, outputs.strides[0] // (LINE * tiles) + 1
     for n in range(len(rows)):
         load_image(images, rows[n], scale, image)
         following = min(n + 1, len(rows) - 1)
@@ -92,9 +95,9 @@ def weight_gradient(
             corners, panel = tables.corners[first:], matrix_at(spare, 0, count, PANEL)
             for row in range(0, len(pairs), ROWS):
                 tile = first // PIXELS * each + row // ROWS
-                _prefetch_part(images, rows[following], tile, tiles)
-                _prefetch_part(outputs, following, tile, tiles)
-                _prefetch_part(delta, following, tile, tiles)
+                _prefetch_part(images, rows[following], tile, of_images)
+                _prefetch_part(outputs, following, tile, of_outputs)
+                _prefetch_part(delta, following, tile, of_outputs)
                 _tile(image, pairs, corners, panel, sums, (row, 0, 0, count), n + first > 0)
     for term in range(len(for_weights) if len(rows) else 0):
         for j in range(FILTERS):

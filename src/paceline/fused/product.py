@@ -10,9 +10,10 @@ import numpy as np
 
 from paceline.core.jit import Indices, Matrix, Vector, in_place_kernel
 from paceline.core.steps import Array
-from paceline.fused.simd import PANEL, copy_run, matrix_at, tile_product, transpose_block
+from paceline.fused.simd import PANEL, copy_run, matrix_at, transpose_block
+from paceline.fused.tiles import tile_product
 
-Offsets: TypeAlias = int | tuple[int, int] | Indices  # as `simd.tile_product` describes them
+Offsets: TypeAlias = int | tuple[int, int] | Indices  # as `tiles.tile_product` describes them
 
 TERMS = 4096 // PANEL  # summed in one sweep, so that their part of a panel stays in the first-level cache
 ROWS = 96  # in one sweep, so that their part of the left operand stays in the second-level cache

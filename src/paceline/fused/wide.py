@@ -16,7 +16,8 @@ from paceline.fused.dense import (
     activation_backward,
 )
 from paceline.fused.product import multiply, pack, packed_size
-from paceline.fused.simd import PANEL, matrix_at, tile_of_dots
+from paceline.fused.simd import PANEL, matrix_at
+from paceline.fused.tiles import tile_of_dots
 
 LEAST_WEIGHTS = 1 << 17  # and the inputs must be a multiple of LANES
 ROWS, UNITS = 48, 16  # of the inputs, and of the weights, that stay in the second-level cache

@@ -40,7 +40,8 @@ def for_sensors(spec: Spec, settings: BehaviorSettings, learning: bool) -> list[
         large = rounds and network.vis_encode_type != "match3"
         module = "fused.bfloat16.convolution" if large else "fused.convolution"
         tasks += [_in(module, "weight_gradient", "image_gradient")] * learning
-        tasks += [_in(module, "convolve") + _in("fused.convolution", "transpose_each")]
+        layout = _in("fused.convolution", "transpose_each", "reorder", *["collect"] * learning)
+        tasks += [_in(module, "convolve") + layout]
         if not large:
             tasks += [_in("fused.wide", "forward", *["backward"] * learning)]
         if not large and network.vis_encode_type == "simple" and FILTERS == 16:

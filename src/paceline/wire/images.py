@@ -76,18 +76,29 @@ def _paeth(left: int, up: int, corner: int) -> int:
     return left if to_left <= min(to_up, to_corner) else up if to_up <= to_corner else corner
 
 
+@inner_kernel
+def _add_masked(source: Array, above: Array, mask: int, line: Array) -> None:
+    for i in range(len(line)):
+        line[i] = source[i] + (above[i] & mask)
+
+
+@inner_kernel
+def _separate(line: Array, red: Array, green: Array, blue: Array) -> None:
+    for x in range(len(red)):
+        red[x], green[x], blue[x] = line[3 * x], line[3 * x + 1], line[3 * x + 2]
+
+
 @kernel
 def _unfilter(rows: Array, planes: Array) -> bool:
     """Undo the filters of 8-bit RGB rows. The three colours advance together, since each pixel waits for the last."""
     count, height, width = planes.shape
-    line, above = np.zeros(3 * width, np.uint8), np.zeros(3 * width, np.uint8)
+    line, above, unused = np.zeros(3 * width, np.uint8), np.zeros(3 * width, np.uint8), np.zeros(width, np.uint8)
     for y in range(height):
         start = y * (1 + 3 * width)
         kind, source, line, above = rows[start], rows[start + 1 :], above, line
         red = green = blue = corner_red = corner_green = corner_blue = 0
         if kind == 0 or kind == 2:
-            for i in range(3 * width):
-                line[i] = source[i] + (above[i] if kind else 0)
+            _add_masked(source, above, 255 if kind else 0, line)
         elif kind == 1:
             for x in range(width):
                 red, green, blue = red + source[3 * x], green + source[3 * x + 1], blue + source[3 * x + 2]
@@ -106,8 +117,5 @@ def _unfilter(rows: Array, planes: Array) -> bool:
                 corner_red, corner_green, corner_blue = up_red, up_green, up_blue
         else:
             return False
-        for colour in range(count):
-            target, own = planes[colour, y], line[colour:]
-            for x in range(width):
-                target[x] = own[3 * x]
+        _separate(line, planes[0, y], planes[1, y] if count > 1 else unused, planes[2, y] if count > 2 else unused)
     return True

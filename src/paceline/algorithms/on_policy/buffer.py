@@ -16,7 +16,7 @@ from paceline.experience.returns import lambda_returns
 from paceline.experience.tape import Tape, grown, paste
 from paceline.nets.normalizer import copy_normalizers
 
-Estimate: TypeAlias = Callable[[Tape], tuple[Array, Array, Array]]  # values, baselines and the critic's memory
+Estimate: TypeAlias = Callable[[Tape, Array], tuple[Array, Array, Array]]  # as `estimates.Estimator`
 
 
 class Buffer:
@@ -55,11 +55,12 @@ class Buffer:
         return tape, targets
 
     def _compute_targets(self, chunk: Tape, metrics: Metrics) -> Targets:
-        values, baselines, memory = self._estimate(chunk)
-        steps, returns = chunk.steps, np.empty_like(values)
         terminal = chunk.endings == DONE  # an agent that left its group bootstraps from the group's value
         if not self._estimator.grouped:
             terminal |= chunk.endings == LEFT
+        needless = terminal & (not any(signal.ignores_done for signal in self._signals))
+        values, baselines, memory = self._estimate(chunk, needless)
+        steps, returns = chunk.steps, np.empty_like(values)
         for i, signal in enumerate(self._signals):
             signal.add(chunk)
             rewards = np.zeros(len(chunk), np.float32)

@@ -25,18 +25,20 @@ class ThreadPlan:
     libraries: int = 1  # threads of PyTorch, for each of the two
     side_by_side: bool = False  # the critic starts when the actor does, and not after it
     asynchronous: bool = False  # the critic goes on while the players play
+    head_start: int = 0  # if not 0, the actor takes the first half of its steps alone, on so many threads
 
 
 def fused_plan(actor: int, critic: int, cores: int, spare: int, few_rows: bool = False) -> ThreadPlan:
     """`actor` and `critic` are the threads that each could use. `spare` cores stay free while the players play.
 
     Each thread has a cost for every weight. With `few_rows` in a minibatch that counts for much, so the actor leaves
-    the critic its cores.
+    the critic its cores, but only after a head start: the critic can then finish while the players play.
     """
     if critic > 1 and 2 * spare >= cores > 1:  # a smaller critic is done as soon as the actor is
         critic = min(critic, spare, max(1, cores // 2) if few_rows else cores)
-        actor = min(actor, cores - critic * few_rows)
-        return ThreadPlan(actor, critic, side_by_side=actor + critic <= cores, asynchronous=True)
+        alone, actor = min(actor, cores), min(actor, cores - critic * few_rows)
+        head_start = alone if alone >= 2 * actor else 0
+        return ThreadPlan(actor, critic, side_by_side=actor + critic <= cores, asynchronous=True, head_start=head_start)
     actor = min(actor, max(1, cores // 2))
     return ThreadPlan(actor, min(critic, max(1, cores - actor)), side_by_side=cores > 1)
 

@@ -29,14 +29,18 @@ class Estimator:
         self._episodes: Array = np.empty(0, np.int64)
         self._states: Array = np.empty((0, estimator.memory_size), np.float32)
 
-    def __call__(self, chunk: Tape) -> tuple[Array, Array, Array]:
-        """Values and baselines [n, signals], and the memory [n, memory_size] where a sequence starts."""
+    def __call__(self, chunk: Tape, needless: Array | None = None) -> tuple[Array, Array, Array]:
+        """Values and baselines [n, signals], and the memory [n, memory_size] where a sequence starts.
+
+        The rows that are `needless` [n] may be left at 0.
+        """
         estimates = np.zeros((2, len(chunk), self._signals), np.float32)
         memory = np.zeros((len(chunk), self._estimator.memory_size), np.float32)
         starts, steps = trajectories(chunk)
         if memory.size:
             self._follow_episodes(chunk, estimates, memory)
         rest = starts + steps if memory.size else np.arange(starts[-1] + steps[-1] + 1)
+        rest = rest if needless is None or memory.size else rest[~needless[rest]]
         rest = rest if self._fused else rounded_up(rest, 16)
         self._run(chunk, rest[:, None], np.ones((len(rest), 1), bool), estimates, memory)
         return estimates[0], estimates[1], memory

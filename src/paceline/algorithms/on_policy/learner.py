@@ -1,5 +1,6 @@
 """The learner of PPO and POCA: targets for each chunk as it comes, then epochs of minibatches over all of them."""
 
+from collections.abc import Mapping
 from functools import partial
 from threading import Event
 from typing import Any
@@ -58,7 +59,8 @@ class OnPolicyLearner(Learner):
         self._heavy, self._length = is_heavy(context.spec, settings), settings.network_settings.sequence_length
 
         self._backend = make_backend(settings, policy, estimator, context.device.type == "cpu", context.device_memory)
-        self.background = self._scheduler = CriticScheduler(self._plan_threads(context), context.stop)
+        self._plan = self._plan_threads(context)
+        self.background = self._scheduler = CriticScheduler(self._plan, context.stop)
         self.fused = self._backend.fused is not None
         self._cloning, self._signals = context.make_cloning(policy), context.make_rewards()
 
@@ -107,14 +109,22 @@ class OnPolicyLearner(Learner):
     def _learn(self, rollout: Rollout, step: int, metrics: Metrics, stop: Event) -> None:
         rows, valid = self._minibatches(rollout.tape)
         stride = 1 if self._heavy else max(1, SLICE_SAMPLES // rows[0].size)
+        firsts = range(0, len(rows), stride)
 
-        def run(fit: UpdateFn, metrics: Metrics) -> None:
-            slices = (slice(first, first + stride) for first in range(0, len(rows), stride))
-            losses = [fit(rollout, rows[part], valid[part]) for part in slices if not stop.is_set()]
+        def steps(fit: UpdateFn, firsts: range) -> list[Mapping[str, Any]]:
+            slices = (slice(first, first + stride) for first in firsts)
+            return [fit(rollout, rows[part], valid[part]) for part in slices if not stop.is_set()]
+
+        def run(fit: UpdateFn, earlier: list[Mapping[str, Any]], metrics: Metrics) -> None:
+            losses = earlier + steps(fit, firsts[len(earlier) :])
             metrics.add({tag: _mean_loss([part[tag] for part in losses]) for tag in (losses or [{}])[0]})
 
-        critic = self._backend.critic
-        self._scheduler.fit(partial(run, self._backend.actor), partial(run, critic) if critic else None, metrics)
+        actor, critic, early = self._backend.actor, self._backend.critic, []
+        if self._plan.head_start and self._backend.fused:
+            self._backend.fused[0].threads = self._plan.head_start
+            early = steps(actor, firsts[: len(firsts) // 2])
+            self._backend.fused[0].threads = self._plan.actor
+        self._scheduler.fit(partial(run, actor, early), partial(run, critic, []) if critic else None, metrics)
         for signal in self._signals:
             for i in range(len(rows) if signal.optimizers else 0):
                 if not stop.is_set():
