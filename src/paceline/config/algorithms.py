@@ -66,7 +66,7 @@ BUILT_IN = {
             "paceline.algorithms.auto.learner:AutoLearner",
             auto.DEFAULTS,
             kernels=_AUTO,
-            dense_update=("paceline.fused.auto_steps:take_steps",),
+            dense_update=("paceline.fused.auto_steps:take_steps", "paceline.fused.auto_steps:evaluate"),
             choose="paceline.algorithms.auto.choices:choose",
             without_config=auto.WITHOUT_CONFIG,
             bfloat16=True,

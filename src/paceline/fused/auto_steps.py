@@ -1,4 +1,4 @@
-"""Many gradient steps of `auto` in one kernel, for a dense network. `algorithms.auto.fitting` defines them.
+"""Many passes of `auto` in one kernel, for a dense network. `algorithms.auto.fitting` defines its gradient steps.
 
 The learner shares the interpreter lock with the players' thread, so each return to Python can cost a wait.
 """
@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paceline.core.jit import Indices, Matrix, Table, Vector, kernel
+from paceline.core.jit import Indices, Matrix, Table, Vector, in_place_kernel, kernel
 from paceline.fused import soap
 from paceline.fused.auto import Link, Taken, linked, policy_gradient
-from paceline.fused.dense import INPUTS, Stack, backward, forward, normalize, outputs_of, pack_weights
+from paceline.fused.dense import INPUTS, VALUES, Stack, backward, forward, normalize, outputs_of, pack_weights
 from paceline.fused.maths import f32
 from paceline.fused.ppo import value_gradient
-from paceline.fused.simd import matrix_at
+from paceline.fused.simd import copy_floats, matrix_at
 
 CRITIC = -1  # in place of where log sigma starts
 
@@ -35,6 +35,17 @@ class Anchoring(NamedTuple):
     link: Link
     weight: float  # of one anchor
     held: Matrix  # `link` of the outputs at the update's start, for all steps' anchors in turn
+
+
+@in_place_kernel
+def evaluate(stack: Stack, scaling: Matrix, observations: Matrix, rows: Indices, inputs: Matrix, out: Matrix) -> None:
+    """Write the outputs for those rows, in blocks of as many as `inputs` has space for."""
+    pack_weights(stack)
+    for first in range(0, len(rows), len(inputs)):
+        count, heads = min(len(inputs), len(rows) - first), out.shape[1]
+        normalize(observations, rows[first : first + count], scaling, inputs, 0)
+        forward(stack, matrix_at(inputs, 0, count, inputs.shape[1]))
+        copy_floats(stack.scratch, count * stack.layers[-1, VALUES], out, first * heads, count * heads)
 
 
 @kernel

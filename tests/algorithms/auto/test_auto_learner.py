@@ -196,6 +196,22 @@ def test_choices_fit_the_scene_and_keep_what_the_config_fixes():
     assert rules.plan(options, spec, 0, rules.Experience()).update_steps == 10_000 * settings.time_horizon
 
 
+@pytest.mark.parametrize(
+    ("size", "given", "memory", "reuse"),
+    [
+        (128, {}, False, (10, 20)),
+        (129, {}, False, (10, 10)),
+        (8, {}, True, (10, 10)),
+        (8, {"group_credit": True}, False, (10, 10)),
+        (8, {"num_epoch": 3}, False, (3, 3)),
+    ],
+)
+def test_a_small_critic_learns_from_each_step_more_often(size, given, memory, reuse):
+    spec, settings = Spec((Sensor("values", (size,)),), 2), {"trainer_type": "auto", "hyperparameters": given}
+    options = choose(BehaviorSettings.model_validate(settings), spec, Scene()).hyperparameters
+    assert rules.plan(options, spec, 0, rules.Experience(), memory).reuse == reuse
+
+
 def test_learning_pauses_while_no_reward_changes():
     settings = choose(BehaviorSettings.model_validate({"trainer_type": "auto"}), HYBRID, Scene())
     learner, moved = make_learner(HYBRID, settings, CPU, np.random.default_rng(0), 1), []

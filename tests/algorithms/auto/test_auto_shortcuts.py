@@ -7,9 +7,10 @@ import pytest
 import torch
 from records import random_chunk
 
-from paceline.algorithms.auto import fitting, learner
+from paceline.algorithms.auto import fitting, learner, networks
 from paceline.algorithms.auto.choices import choose
 from paceline.algorithms.auto.narrowing import Narrowing, needed_inputs
+from paceline.algorithms.auto.networks import Network
 from paceline.algorithms.base import Scene
 from paceline.algorithms.common.metrics import Metrics
 from paceline.algorithms.factory import make_learner
@@ -78,11 +79,12 @@ def fixed_bases(monkeypatch):
 @pytest.mark.parametrize("config", [{}, CURIOUS])
 @pytest.mark.usefixtures("fixed_bases")
 def test_one_kernel_takes_the_steps_that_python_does(config, monkeypatch):
+    monkeypatch.setattr(networks, "BLOCK", 50)
     results, fused = [], fitting.in_one_kernel
     monkeypatch.setattr(fitting, "in_one_kernel", lambda *given: results.append(fused(*given)) or results[-1])
     ours = changes(spec_of(24, 3, 2), config)
     assert [len(each) for each in results] == [6] * 6
-    monkeypatch.setattr(fitting, "in_one_kernel", lambda *_: None)
+    monkeypatch.setattr(Network, "lone_body", lambda *_: None)
     assert_alike(ours, changes(spec_of(24, 3, 2), config))
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from paceline.algorithms.auto.anchors import IN_MINIBATCH, IN_UPDATE
 from paceline.algorithms.auto.networks import Network
 from paceline.algorithms.auto.window import Window
-from paceline.algorithms.common.fused_network import FusedNetwork
 from paceline.core.steps import Array
 from paceline.fused.auto_steps import Anchoring, Loss, take_steps
 from paceline.inference.fused_view import concatenated
@@ -20,9 +19,7 @@ def in_one_kernel(
 ) -> Array | None:
     """Returns `take_steps`' results for the steps that were taken, or None if the network does not suit it."""
     rows, penalty, optimizer = window.sequences[0][order, 0], network.penalty, network.optimizer
-    if not (penalty and isinstance(network.passes, FusedNetwork)):
-        return None
-    if (body := network.passes.lone_body(order.shape[1] + IN_MINIBATCH)) is None:
+    if penalty is None or (body := network.lone_body(order.shape[1] + IN_MINIBATCH)) is None:
         return None
     anchors = np.arange(len(rows) * IN_MINIBATCH).reshape(len(rows), -1) % IN_UPDATE
     rows, held = np.hstack([rows, window.anchors[anchors]], dtype=np.int64), penalty.held[anchors]

@@ -131,7 +131,7 @@ class AutoLearner(Learner):
             self._seen = rules.Experience(**counters["experience"])
 
     def _replan(self, step: int) -> None:
-        self._plan = rules.plan(self._options, self.policy.spec, step, self._seen)
+        self._plan = rules.plan(self._options, self.policy.spec, step, self._seen, bool(self._memory_size))
         steps = self._plan.update_steps
         self.schedule = DataSchedule(self._horizon, steps, steps - 1, cut_steps=NO_STEP_LIMIT, max_lag=1)
 

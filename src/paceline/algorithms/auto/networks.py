@@ -5,11 +5,13 @@ from torch import nn
 
 from paceline.algorithms.auto.anchors import Penalty
 from paceline.algorithms.auto.window import Window
-from paceline.algorithms.common.fused_network import FusedNetwork, Module, can_fuse
+from paceline.algorithms.common.fused_network import BLOCK, FusedNetwork, Module, can_fuse
 from paceline.algorithms.common.torch_network import TorchNetwork
 from paceline.core.steps import Array
 from paceline.experience.tape import NO_ROW
+from paceline.fused import auto_steps
 from paceline.fused.auto import Link, linked
+from paceline.inference.fused_view import FusedBody, concatenated
 from paceline.nets.group_critic import GroupCritic
 from paceline.nets.policy import Policy
 from paceline.nets.soap import Soap
@@ -37,8 +39,7 @@ class Network:
         """Call before an update's gradient steps. They then hold the outputs at the window's anchors in place."""
         self.penalty = None
         if self._takes_anchors and len(window.anchors):
-            outputs = self.passes.evaluate(window.tape, window.anchors)[0]
-            self.penalty = Penalty(link, weight, linked(link, outputs))
+            self.penalty = Penalty(link, weight, linked(link, self._outputs(window, window.anchors)))
 
     def forward(self, window: Window, memory: Array, rows: Array, valid: Array) -> Array:
         """The outputs for `rows[valid]`. `memory` has a row for each of the window's."""
@@ -73,8 +74,26 @@ class Network:
         else:
             rest = np.concatenate([window.steps, rest])
         if len(rest):
-            results.append((rest, self.passes.evaluate(tape, rest, None, memory[rest] if memory.size else None)[0]))
+            outputs = (
+                self.passes.evaluate(tape, rest, None, memory[rest])[0] if memory.size else self._outputs(window, rest)
+            )
+            results.append((rest, outputs))
         whole = np.zeros((len(tape), results[0][1].shape[1]), np.float32)
         for at, outputs in results:
             whole[at] = outputs
         return whole
+
+    def lone_body(self, rows: int) -> FusedBody | None:
+        return self.passes.lone_body(rows) if isinstance(self.passes, FusedNetwork) else None
+
+    def _outputs(self, window: Window, rows: Array) -> Array:
+        """For a network without memory."""
+        if (body := self.lone_body(BLOCK * self.threads)) is None:
+            return self.passes.evaluate(window.tape, rows)[0]
+        inputs, outputs = (
+            np.empty((BLOCK, body.encoder.width), np.float32),
+            np.empty((len(rows), body.width), np.float32),
+        )
+        observations, rows = concatenated(window.tape.observations), rows.astype(np.int64)
+        auto_steps.evaluate(body.dense.stack(BLOCK), body.encoder.scaling(), observations, rows, inputs, outputs)
+        return outputs

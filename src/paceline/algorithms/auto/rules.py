@@ -17,6 +17,7 @@ Number = TypeVar("Number", int, float)
 
 UPDATE_STEPS, MINIBATCH, MAX_MINIBATCH = 512, 256, 2048
 REUSE = {"low": (4, 4), "normal": (10, 10), "high": (10, 24)}  # the actor's and the critic's
+SMALL_CRITIC_REUSE = {"low": 4, "normal": 20, "high": 40}
 LARGE_IMAGE, IMAGE_SHRINK, IMAGE_REUSE = 2048, 4, 0.3  # values; and a divisor and a factor for such a sensor
 GROW_FROM, MAX_GROWTH = 100_000, 8  # updates and minibatches grow with the square root of the steps
 
@@ -95,7 +96,14 @@ def has_large_image(spec: Spec) -> bool:
     return any(len(sensor.shape) == 3 and sensor.size > LARGE_IMAGE for sensor in spec.sensors)
 
 
-def plan(options: AutoSettings, spec: Spec, step: int, seen: Experience) -> Plan:
+def has_small_critic(options: AutoSettings, spec: Spec, memory: bool) -> bool:
+    """Whether the critic's steps are so cheap that more of them cost less time than they save."""
+    vectors = all(len(sensor.shape) == 1 for sensor in spec.sensors)
+    few = sum(sensor.size for sensor in spec.sensors) <= CRITIC_WIDTH
+    return vectors and few and not (memory or options.group_credit)
+
+
+def plan(options: AutoSettings, spec: Spec, step: int, seen: Experience, memory: bool = False) -> Plan:
     images = has_large_image(spec)
     size = min(math.sqrt(max(1.0, step / GROW_FROM)), MAX_GROWTH) / (IMAGE_SHRINK if images else 1)
     planned = int(UPDATE_STEPS * size)
@@ -104,6 +112,8 @@ def plan(options: AutoSettings, spec: Spec, step: int, seen: Experience) -> Plan
     divergence = DIVERGENCE * float(np.clip(spec.continuous + len(spec.branches), *DIMENSIONS))
     warmed = min(1, FIRST_SHARE + max(step / WARM_UP_STEPS, (seen.done + seen.interrupted) / WARM_UP_EPISODES))
     actor, critic = (math.ceil(each * (IMAGE_REUSE if images else 1)) for each in REUSE[options.effort])
+    if has_small_critic(options, spec, memory):
+        critic = SMALL_CRITIC_REUSE[options.effort]
     return Plan(
         update_steps=new,
         window_steps=max(round(WINDOW_DIVERGENCE / divergence * planned), new),
