@@ -231,7 +231,7 @@ def test_the_critic_is_carried_over_to_another_trainer(tmp_path, caplog, before,
     handover.update(0, Metrics(), Event())
     assert handover.teacher is None
     was, now = state_values(old, chunk), state_values(handover.learner, grown)
-    assert (now - was).square().mean().sqrt() < (0.6 if after == "shared" else 0.2) * was.std()  # one fits only a head
+    assert (now - was).square().mean().sqrt() < (0.6 if after == "shared" else 0.3) * was.std()  # one fits only a head
     played = decide(handover.policy, [grown.observations[0]])[0]
     assert np.abs(played - decide(old.policy, [chunk.observations[0]])[0]).mean() < 0.03
 

@@ -12,6 +12,8 @@ from runs import run, trainer_process, until
 from steered_runs import CONFIG, changes_of, slow_build, step_of
 
 import paceline
+from paceline.web.process import CLOSE_SECONDS
+from paceline.web.server import LAST_LOOK_SECONDS, STATIC
 
 MARKUP = "<img src=x onerror=document.title='ran'>{{7*7}}"
 SCENE = {
@@ -140,3 +142,8 @@ def test_runs_that_end_or_are_killed_and_a_lost_connection(page, tmp_path):
         expect(page.get_by_role("alert")).to_be_hidden()
     finally:
         server.close()
+
+
+def test_a_closing_server_waits_for_the_pages_next_request():
+    between = int(re.search(r"POLL_TIME = (\d+)", (STATIC / "main.js").read_text())[1]) / 1000
+    assert between + 1 <= LAST_LOOK_SECONDS < CLOSE_SECONDS

@@ -17,7 +17,7 @@ from paceline.core.files import writing
 from paceline.core.paths import PathLike, user_path
 
 START_SECONDS = 60.0
-CLOSE_SECONDS = 3.0
+CLOSE_SECONDS = 4.0
 FRAME_STYLE = "width: 100%; height: 800px; border: 0"
 COLAB_FRAME = """<iframe id="paceline-{port}" title="Paceline" style="{style}"></iframe>
 <script>

@@ -42,7 +42,7 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-LAST_LOOK_SECONDS = 1.5  # that an open page is given to fetch how its run ended
+LAST_LOOK_SECONDS = 3.0  # that an open page is given to fetch how its run ended; more than POLL_TIME in main.js
 
 
 @dataclass
@@ -242,7 +242,7 @@ async def _serve(site: Site, sockets: list[socket.socket], stop: threading.Event
     while not stop.is_set():
         await asyncio.sleep(0.1)
     site.closing = True
-    if time.monotonic() < site.last_request + 2 * LAST_LOOK_SECONDS:
+    if time.monotonic() < site.last_request + LAST_LOOK_SECONDS:
         await asyncio.sleep(LAST_LOOK_SECONDS)
     server.stop()
     await server.close_all_connections()
