@@ -28,6 +28,7 @@ import numpy as np
 
 import paceline
 from paceline.algorithms.common.threads import library_threads
+from paceline.algorithms.on_policy.critic_scheduler import fused_plan
 from paceline.config.load import load_settings
 from paceline.core.limits import CORES_VARIABLE, cores
 from paceline.examples.catalog import write_build
@@ -66,7 +67,6 @@ class Game:
             "network_settings": {"hidden_units": self.units, "num_layers": self.layers, "normalize": True},
             "time_horizon": self.horizon,
             "max_steps": int((updates + 0.5) * self.buffer),
-            "summary_freq": self.buffer // 2,  # so that the critic is synchronous, and its time is counted
         }
         return {"behaviors": {"Shapes": behavior}}
 
@@ -96,6 +96,12 @@ def timer_total(node, name):
     )
 
 
+def synchronous_plan(actor, critic, cores, _spare, few_rows):
+    """The timers would not count an asynchronous critic."""
+    return fused_plan(actor, critic, cores, 0, few_rows)
+
+
+@patch("paceline.algorithms.on_policy.learner.fused_plan", synchronous_plan)
 def learn(game, build, folder):
     """The learner's seconds for each decision, and the policy. The first run loads the kernels."""
     for updates in (1, game.updates):
