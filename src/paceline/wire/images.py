@@ -117,5 +117,6 @@ def _unfilter(rows: Array, planes: Array) -> bool:
                 corner_red, corner_green, corner_blue = up_red, up_green, up_blue
         else:
             return False
-        _separate(line, planes[0, y], planes[1, y] if count > 1 else unused, planes[2, y] if count > 2 else unused)
+        if count:  # a file can lie wholly beyond the sensor's planes
+            _separate(line, planes[0, y], planes[1, y] if count > 1 else unused, planes[2, y] if count > 2 else unused)
     return True
