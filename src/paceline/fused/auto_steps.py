@@ -12,10 +12,8 @@ from paceline.fused import soap
 from paceline.fused.auto import Link, Taken, linked, policy_gradient
 from paceline.fused.dense import INPUTS, VALUES, Stack, backward, forward, normalize, outputs_of, pack_weights
 from paceline.fused.maths import f32
-from paceline.fused.ppo import value_gradient
+from paceline.fused.ppo import CRITIC, value_gradient
 from paceline.fused.simd import copy_floats, matrix_at
-
-CRITIC = -1  # in place of where log sigma starts
 
 
 class Loss(NamedTuple):

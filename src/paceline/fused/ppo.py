@@ -12,6 +12,8 @@ from paceline.fused.dense import INPUTS, Stack, backward, forward, normalize, ou
 from paceline.fused.maths import exp, f32
 from paceline.fused.simd import matrix_at
 
+CRITIC = -1  # in place of where log sigma starts
+
 
 class Played(NamedTuple):
     """The branches' sizes, and columns of a rollout."""

@@ -12,7 +12,8 @@ from paceline.algorithms.auto.window import Window
 from paceline.algorithms.common.batch import to_device
 from paceline.core.steps import Array
 from paceline.fused.auto import Taken, log_probabilities, policy_gradient
-from paceline.fused.auto_steps import CRITIC, Loss
+from paceline.fused.auto_steps import Loss
+from paceline.fused.ppo import CRITIC
 from paceline.nets.fused_layers import offset
 
 _NO_TARGETS = np.empty((0, 0), np.float32)

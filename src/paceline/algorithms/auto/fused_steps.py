@@ -18,9 +18,10 @@ def in_one_kernel(
     network: Network, window: Window, loss: Loss, order: Array, rates: Array, stop: Event
 ) -> Array | None:
     """Returns `take_steps`' results for the steps that were taken, or None if the network does not suit it."""
-    rows, penalty, optimizer = window.sequences[0][order, 0], network.penalty, network.optimizer
+    penalty, optimizer = network.penalty, network.optimizer
     if penalty is None or (body := network.lone_body(order.shape[1] + IN_MINIBATCH)) is None:
         return None
+    rows = window.sequences[0][order, 0]
     anchors = np.arange(len(rows) * IN_MINIBATCH).reshape(len(rows), -1) % IN_UPDATE
     rows, held = np.hstack([rows, window.anchors[anchors]], dtype=np.int64), penalty.held[anchors]
     inputs = body.dense.stack(rows.shape[1]), body.encoder.scaling(), concatenated(window.tape.observations), loss

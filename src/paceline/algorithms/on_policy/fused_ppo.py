@@ -11,13 +11,11 @@ from paceline.algorithms.on_policy.ppo import POLICY_LOSS, VALUE_LOSS
 from paceline.algorithms.on_policy.rollout import Minibatch, Rollout, UpdateFn
 from paceline.core.steps import Array
 from paceline.fused.adam import adam_step
-from paceline.fused.ppo import Played, fit, head_gradient
+from paceline.fused.ppo import CRITIC, Played, fit, head_gradient
 from paceline.fused.recurrent_ppo import fit_sequences
 from paceline.nets.flat import Adam
 from paceline.nets.fused_layers import offset
 from paceline.nets.policy import Policy
-
-CRITIC = -1  # in place of where log sigma starts
 
 
 def actor_update(policy: Policy, network: FusedNetwork, adam: Adam) -> UpdateFn:
